@@ -1,0 +1,1 @@
+"""Evidence: what a failure leaves behind, and traces of running code."""

@@ -1,0 +1,1 @@
+"""Span edits that say the same thing in a way autograd accepts."""

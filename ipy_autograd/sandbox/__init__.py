@@ -1,0 +1,1 @@
+"""Keeps replayed code from touching the user's files, processes and network."""

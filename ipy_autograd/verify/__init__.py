@@ -1,0 +1,1 @@
+"""Whether a candidate is right: references, comparison and verdict."""

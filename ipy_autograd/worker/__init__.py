@@ -1,0 +1,1 @@
+"""The process in which copies of the user's cells are run."""
