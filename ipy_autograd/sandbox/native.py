@@ -6,6 +6,7 @@ import errno
 import functools
 import os
 from collections.abc import Callable
+from contextvars import ContextVar
 from types import ModuleType
 from typing import Any, NamedTuple
 from urllib.parse import parse_qs, quote, unquote, urlsplit
@@ -17,6 +18,9 @@ from ipy_autograd.sandbox.patching import Builtin, replace_everywhere
 READ = os.O_RDONLY
 WRITE = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
 UPDATE = os.O_RDWR | os.O_CREAT
+
+# safetensors hands the location that it got on to torch, which must not look it up again.
+_located: ContextVar[str | None] = ContextVar("located", default=None)
 
 
 class Opener(NamedTuple):
@@ -91,9 +95,16 @@ def _redirect(files: Files, opener: Opener, original: Any) -> Callable[..., Any]
         where: Any = positional if len(args) > opener.position else kwargs
         key = opener.position if where is positional else opener.keyword
         path = where[key] if where is positional else where.get(key)
-        if isinstance(path, str | bytes | os.PathLike):
-            where[key] = files.location(path, flags)
-        return original(*positional, **kwargs)
+        if not isinstance(path, str | bytes | os.PathLike) or (
+            flags == READ and os.fsdecode(path) == _located.get()
+        ):
+            return original(*args, **kwargs)
+        where[key] = files.location(path, flags)
+        outer = _located.set(where[key])
+        try:
+            return original(*positional, **kwargs)
+        finally:
+            _located.reset(outer)
 
     return call
 
