@@ -1,0 +1,183 @@
+"""The card as text, for terminals and for the text/plain half of a notebook output."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+
+from rich.cells import cell_len
+from rich.color import ColorSystem
+from rich.style import Style
+
+from ipy_autograd.render import wording
+from ipy_autograd.render.diff import diff_lines, source_lines
+from ipy_autograd.render.facts import tensor_facts, tensor_type
+from ipy_autograd.render.gradients import HEADINGS, table_rows
+from ipy_autograd.report import Finding, Fix, GradientRow, GraphStep, Report, TensorFacts
+
+_SEVERITY = {"error": "bold red", "warning": "bold yellow", "note": "bold cyan"}
+_STATUS = {"ok": "green", "verified": "green", "skipped": "yellow", "unverified": "yellow"}
+_SIGN = {"-": "red", "+": "green", " ": "dim"}
+_WORD = re.compile(r"(?:`[^`\n]*`|\S)+")  # a stretch of code counts as one word
+
+
+def as_text(report: Report, *, colour: bool = False, width: int = 100) -> str:
+    """The whole report. Prose wraps at `width`; code and tables never do."""
+    page = _Page(colour=colour, width=width)
+    if report.summary:
+        page.prose(report.summary, style="bold")
+    if report.gradients:
+        _gradients(page, report.gradients)
+    for finding in report.findings:
+        page.gap()
+        _finding(page, finding, busy=report.progress is not None)
+    page.gap()
+    for note in report.notes:
+        page.prose(note, lead="Note: ", lead_style="bold")
+    if report.progress:
+        page.prose(report.progress, style="cyan")
+    return "\n".join(page.lines).rstrip("\n")
+
+
+class _Page:
+    """Lines of output. It needs no Console, which would read markup and the environment."""
+
+    def __init__(self, *, colour: bool, width: int) -> None:
+        self.lines: list[str] = []
+        self._colour = colour
+        self._width = width
+
+    def line(self, *pieces: tuple[str, str]) -> None:
+        """One unbroken line, from pairs of text and style."""
+        painted = (self._paint(wording.printable(text), style) for text, style in pieces)
+        self.lines.append("".join(painted))
+
+    def prose(self, text: str, *, lead: str = "", lead_style: str = "", style: str = "") -> None:
+        self.flow(_WORD.findall(text), lead=lead, lead_style=lead_style, style=style)
+
+    def flow(self, words: Iterable[str], *, lead: str, lead_style: str, style: str) -> None:
+        """Wrap `words`, hanging under the end of `lead` where that leaves room."""
+        hang = cell_len(lead) if cell_len(lead) <= self._width // 2 else 4
+        rows: list[list[str]] = [[]]
+        used = cell_len(lead)
+        for word in words:
+            if rows[-1] and used + cell_len(word) > self._width:
+                rows.append([])
+                used = hang
+            rows[-1].append(word)
+            used += cell_len(word) + 1
+        for number, row in enumerate(rows):
+            self.line((" " * hang, "") if number else (lead, lead_style), (" ".join(row), style))
+
+    def gap(self) -> None:
+        if self.lines and self.lines[-1]:
+            self.lines.append("")
+
+    def _paint(self, text: str, style: str) -> str:
+        if not (self._colour and style):
+            return text
+        return Style.parse(style).render(text, color_system=ColorSystem.STANDARD)
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> list[list[str]]:
+    """Each cell padded to its column's width, and two spaces more."""
+    widths = [max(map(cell_len, column)) + 2 for column in zip(*rows)]
+    return [[cell + " " * (w - cell_len(cell)) for cell, w in zip(row, widths)] for row in rows]
+
+
+def _finding(page: _Page, finding: Finding, *, busy: bool) -> None:
+    severity = _SEVERITY[finding.severity]
+    tag = "" if finding.severity == "error" else f" ({finding.severity})"
+    page.prose(finding.title, lead=f"{finding.kind}{tag}: ", lead_style=severity, style="bold")
+    _involved_lines(page, finding)
+    if wording.culprit_is_unknown(finding, busy=busy):
+        page.prose(wording.UNKNOWN_CULPRIT, lead="  ")
+    page.gap()
+    page.prose(finding.explanation)
+    if finding.tensor:
+        page.gap()
+        _tensor(page, finding.tensor)
+    if finding.graph:
+        page.gap()
+        _graph(page, finding.graph)
+    for number, fix in enumerate(finding.fixes):
+        page.gap()
+        _fix(page, fix, first=number == 0)
+    page.gap()
+    if options := wording.open_options(finding):
+        page.line(("Options:", "bold"))
+        for option in options:
+            page.prose(option, lead="  * ")
+    if finding.false_cure:
+        page.prose(finding.false_cure, lead="Not a cure: ", lead_style="bold")
+    if finding.fixes:
+        _rewritten_cells(page, finding.fixes[0])
+
+
+def _involved_lines(page: _Page, finding: Finding) -> None:
+    lines = wording.involved_lines(finding)
+    columns = _aligned(
+        [(f"{wording.place(at.cell, at.file)} line {at.line}", at.label) for at, _ in lines]
+    )
+    for (line, guilty), (where, label) in zip(lines, columns):
+        style = _SEVERITY[finding.severity] if guilty else "dim"
+        lead = f"{'>' if guilty else ' '} {where}{label}"
+        code = line.text.strip().replace("\n", "\n" + " " * cell_len(lead))
+        page.line((lead if code else lead.rstrip(), style), (code, ""))
+
+
+def _tensor(page: _Page, tensor: TensorFacts) -> None:
+    page.line((tensor.name, "bold"), (f"  {tensor_type(tensor)}", ""))
+    facts = tensor_facts(tensor)
+    for fact, columns in zip(facts, _aligned([fact[:2] for fact in facts])):
+        page.prose(fact.meaning, lead="  " + "".join(columns), style="dim")
+
+
+def _graph(page: _Page, steps: Sequence[GraphStep]) -> None:
+    boxes = []
+    for step in steps:
+        detail = wording.caption(step)
+        box = f"{step.name}: {detail}" if detail else step.name
+        frame = {"fault": "[!! {}]", "gap": "({})"}.get(step.role, "[{}]")
+        boxes.append(("-> " if boxes else "") + frame.format(box))
+    page.flow(boxes, lead="Graph: ", lead_style="bold", style="")
+
+
+def _fix(page: _Page, fix: Fix, *, first: bool) -> None:
+    lead = f"{'Fix' if first else 'Other fix'} ({fix.status}): "
+    page.prose(fix.title, lead=lead, lead_style=f"bold {_STATUS[fix.status]}", style="bold")
+    for edit in fix.edits:
+        page.line((f"  {wording.place(edit.cell, edit.file)}", "dim"))
+        for sign, number, text in diff_lines(edit):
+            page.line((f"  {number or '':>4} ", "dim"), (f"{sign} {text}", _SIGN[sign]))
+    for label, sentence in wording.evidence(fix):
+        page.prose(sentence, lead=f"  {label}: ", lead_style="bold")
+    if fix.rerun:
+        cells = ", ".join(map(wording.place, fix.rerun))
+        page.prose(cells, lead="  Then run: ", lead_style="bold")
+    if fix.resets:
+        page.prose(wording.discarded(fix), lead="  Warning: ", lead_style="bold yellow")
+    for hint in wording.how_to_take(fix, first=first):
+        page.prose(hint, lead="  ", style="dim")
+
+
+def _rewritten_cells(page: _Page, fix: Fix) -> None:
+    for edit in fix.edits:
+        if edit.cell is not None:
+            page.gap()
+            # Flush left and between comments, so that it can be copied as it stands.
+            page.line((f"# ---- In[{edit.cell}], rewritten ----", "dim"))
+            page.lines += source_lines(edit.source)
+            page.line(("# ----", "dim"))
+
+
+def _gradients(page: _Page, gradients: Sequence[GradientRow]) -> None:
+    rows = table_rows(gradients)
+    heading, *table = _aligned([HEADINGS, *(row.cells for row in rows)])
+    page.line(("  " + "".join(heading).rstrip(), "dim"))
+    for row, cells in zip(rows, table):
+        page.line(("  " + "".join(cells[:-1]), ""), (row.status, _STATUS.get(row.status, "red")))
+        if row.reason:
+            page.prose(row.reason, lead="    ", style="dim")
+        if row.folded and row.status == "skipped":
+            page.prose(", ".join(member.cells[0] for member in row.folded), lead="    ")
