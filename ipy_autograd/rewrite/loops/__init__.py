@@ -1,0 +1,1 @@
+"""Rewrites of whole loops: vectorised where the rounds are independent, else kept."""
