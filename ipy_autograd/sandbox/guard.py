@@ -103,8 +103,8 @@ class Sandbox:
         importlib.invalidate_caches()
 
     def _drop_changes(self) -> None:
-        folder, self._overlay.cwd = self._overlay.cwd, None
-        self._overlay.changes.clear()
+        folder = self._overlay.cwd
+        self._overlay.clear()
         if folder is not None:  # The working directory was one that only the overlay had.
             real.chdir(next(p for p in (Path(folder), *Path(folder).parents) if p.is_dir()))
 

@@ -77,7 +77,9 @@ def database_file(database: Any) -> str | None:
 def _redirect_all(files: Files, openers: tuple[Opener, ...], module: ModuleType) -> None:
     for opener in openers:
         *route, name = opener.name.split(".")
-        holder = functools.reduce(lambda at, step: getattr(at, step, None), route, module)
+        holder: Any = module
+        for step in route:
+            holder = getattr(holder, step, None)
         original = getattr(holder, name, None)
         if original is None:  # Versions differ in what they have.
             continue
@@ -92,9 +94,10 @@ def _redirect(files: Files, opener: Opener, original: Any) -> Callable[..., Any]
         if flags is None:
             shared = args[1] if len(args) > 1 else kwargs.get("shared")
             flags = UPDATE if shared else READ
-        where: Any = positional if len(args) > opener.position else kwargs
-        key = opener.position if where is positional else opener.keyword
-        path = where[key] if where is positional else where.get(key)
+        by_position = len(args) > opener.position
+        where: Any = positional if by_position else kwargs
+        key = opener.position if by_position else opener.keyword
+        path = args[opener.position] if by_position else kwargs.get(opener.keyword)
         if not isinstance(path, str | bytes | os.PathLike) or (
             flags == READ and os.fsdecode(path) == _located.get()
         ):

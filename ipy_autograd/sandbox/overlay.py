@@ -53,6 +53,13 @@ class Overlay:
         self.changes: dict[str, dict[str, str | None]] = {}
         self.cwd: str | None = None
         self._slots = count()
+        # The walk to each folder since the last change: imports ask about few folders, often.
+        self._trails: dict[str, list[Place]] = {}
+
+    def clear(self) -> None:
+        self.changes.clear()
+        self._trails.clear()
+        self.cwd = None
 
     def owns(self, location: str | None) -> bool:
         return location is not None and (location + os.sep).startswith(self.scratch + os.sep)
@@ -66,12 +73,20 @@ class Overlay:
         """Walk the path as the kernel would, through changed names and symbolic links."""
         if not path:
             raise os_error(errno.ENOENT, path)
-        trail, pending = _split(self.absolute(path))
+        folder, name = os.path.split(self.absolute(path))
+        trail = self._trails.get(folder)
+        if trail is None:
+            trail = self._walk(*_split(folder), follow=True)
+            if self.changes:
+                self._trails[folder] = trail
+        return self._walk(trail, [] if name in ("", os.curdir) else [name], follow=follow)[-1]
+
+    def _walk(self, trail: list[Place], pending: list[str], *, follow: bool) -> list[Place]:
         links = 0
         while pending:
             name, parent = pending.pop(), trail[-1]
             if parent.location is None:
-                raise os_error(errno.ENOENT, path)
+                raise os_error(errno.ENOENT, parent.path)
             if name == os.pardir:
                 parent.existing()
                 trail = trail[:-1] or trail
@@ -79,13 +94,13 @@ class Overlay:
             place = self.child(parent, name)
             target = _link_target(place) if pending or follow else None
             if target is None:
-                trail.append(place)
+                trail = [*trail, place]
             elif (links := links + 1) > _MAX_LINKS:
-                raise os_error(errno.ELOOP, path)
+                raise os_error(errno.ELOOP, place.path)
             else:
                 trail, ahead = _split(os.path.join(parent.path, target))
                 pending += ahead
-        return trail[-1]
+        return trail
 
     def child(self, parent: Place, name: str) -> Place:
         folder = parent.location or ""
@@ -105,6 +120,7 @@ class Overlay:
             raise os_error(errno.EEXIST, place.path)
         self._check_folder(place)
         if self._in_place(place):
+            self._trails.clear()
             return make(place.location)
         slot = self._slot(place.name)
         made = make(slot)
@@ -139,6 +155,7 @@ class Overlay:
         self._check_folder(place)
         gone = self.owns(location) and not self._changed_below(location)
         if gone:
+            self._trails.clear()
             (real.rmdir if directory else real.unlink)(location)
         if not (gone and self._in_place(place)):
             self._set(place, None)
@@ -154,6 +171,7 @@ class Overlay:
         if target.mode():
             self.remove(target, directory=stat.S_ISDIR(source.mode()))
         if self._in_place(source) and self._in_place(target) and not self._changed_below(location):
+            self._trails.clear()
             real.rename(location, target.location)
         else:
             self._set(target, location)
@@ -173,12 +191,13 @@ class Overlay:
 
     def _slot(self, name: str) -> str:
         # The name is kept: writers choose a format by it, and SQLite puts its journal beside it.
-        folder = os.path.join(self.store, str(next(self._slots)))
+        folder = os.path.join(self.store, f"{os.getpid()}-{next(self._slots)}")
         real.mkdir(folder)
         return os.path.join(folder, name)
 
     def _set(self, place: Place, location: str | None) -> None:
         self.changes.setdefault(place.folder, {})[place.name] = location
+        self._trails.clear()
         if place.name.endswith(".py") or "." not in place.name:
             # Finders notice a new module by the folder's time, which the overlay leaves alone.
             sys.path_importer_cache.pop(os.path.dirname(place.path), None)
