@@ -1,0 +1,174 @@
+"""Puts on the tape what no dispatch mode sees: custom Functions and gradient hooks."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.function import _SingleLevelFunction
+from torch.utils._pytree import tree_map_only
+from torch.utils.checkpoint import CheckpointFunction
+
+from .recorder import Recorder, unobserved
+from .tape import Call, Hook, as_tuple
+
+
+class Interceptor:
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder = recorder
+        self.in_backward = False
+        self.fired: list[Hook] = []  # the hooks that changed a gradient in this backward
+        self.missed_hook = False  # one that is not on the tape did
+
+    @contextmanager
+    def installed(self) -> Iterator[None]:
+        # `Function.apply` hands over to this class, so `f = Custom.apply` is caught whenever bound.
+        base: Any = _SingleLevelFunction
+        tensor: Any = Tensor
+        earlier, register_hook = base.__dict__.get("apply"), Tensor.register_hook
+
+        def apply(function: Any, *args: Any, **kwargs: Any) -> Any:
+            run = earlier.__get__(None, function) if earlier else super(base, function).apply
+            return self._apply(function, run, args, kwargs)
+
+        def register(target: Tensor, hook: Any) -> Any:
+            return register_hook(target, self._watch(target, hook))
+
+        base.apply, tensor.register_hook = classmethod(apply), register
+        try:
+            yield
+        finally:
+            tensor.register_hook = register_hook
+            del base.apply
+            if earlier:
+                base.apply = earlier
+
+    def _watch(self, tensor: Tensor, hook: Callable[[Tensor], Any]) -> Callable[[Tensor], Any]:
+        step = None
+        with unobserved():
+            # A function mode calls `register_hook` again with the hook that we gave it.
+            if tensor.grad_fn is None or getattr(hook, "_on_tape", False):
+                return hook
+            if not self._recorder.paused:
+                with suppress(NotImplementedError):
+                    read = self._recorder.read(tensor)
+                    step = Hook()
+                    step.reads.append(read)
+
+        def watched(gradient: Tensor) -> Any:
+            if not self.in_backward or gradient is None:
+                self.missed_hook |= gradient is not None and torch.is_grad_enabled()
+                return hook(gradient)
+            with unobserved():
+                before = gradient.detach().clone()
+            result = hook(gradient)
+            with unobserved():
+                self._note_change(step, before, gradient if result is None else result)
+            return result
+
+        watched._on_tape = True  # type: ignore[attr-defined]
+        return watched
+
+    def _note_change(self, step: Hook | None, before: Tensor, after: Any) -> None:
+        if not isinstance(after, Tensor) or after.shape != before.shape:
+            return  # autograd is about to raise its own error
+        before, after = before.to_dense(), after.detach().to_dense()
+        if torch.equal(before, after):
+            return
+        if step is None:
+            self.missed_hook = True
+        else:
+            wide = torch.promote_types(before.dtype, torch.float64)
+            step.added = after.to(wide) - before.to(wide)
+            self.fired.append(step)
+
+    def _apply(self, function: Any, run: Any, args: Any, kwargs: Any) -> Any:
+        recorder = self._recorder
+        with unobserved():
+            tracked = [i for i, a in enumerate(args) if isinstance(a, Tensor) and a.requires_grad]
+        transformed = torch._C._are_functorch_transforms_active()
+        if recorder.paused or transformed or not tracked or not torch.is_grad_enabled():
+            return run(*args, **kwargs)
+        if function is CheckpointFunction:
+            return run(_tracked_once(args[0]), *args[1:], **kwargs)
+        call = None
+        with unobserved(), suppress(NotImplementedError):
+            call = self._begin(function, args, kwargs, tracked)
+        seen: dict[int, Tensor] = {}
+        recorder.paused, recorder.leaves_seen = True, seen
+        try:
+            result = run(*args, **kwargs)
+        finally:
+            recorder.paused, recorder.leaves_seen = False, None
+        with unobserved():
+            self._finish(call, args, result, seen)
+        return result
+
+    def _begin(self, function: Any, args: Any, kwargs: Any, tracked: list[int]) -> Call:
+        reads = {i: self._recorder.read(args[i]) for i in tracked}
+        copies = tuple(self._recorder.copy(a) if isinstance(a, Tensor) else a for a in args)
+        call = Call(function, copies, kwargs, torch.get_rng_state(), reads)
+        call.reads = list(reads.values())
+        return call
+
+    def _finish(self, call: Call | None, args: Any, result: Any, seen: dict[int, Tensor]) -> None:
+        results = as_tuple(result)
+        outputs = {i: t for i, t in enumerate(results) if isinstance(t, Tensor) and t.grad_fn}
+        try:
+            if call is not None and outputs:
+                call.writes = [None] * len(results)
+                self._keep_outputs(call, args, outputs)
+                passed = {id(t) for a in args if isinstance(a, Tensor) for t in (a, a._base)}
+                call.captured = [leaf for key, leaf in seen.items() if key not in passed]
+                return
+        except (NotImplementedError, TypeError):
+            pass  # forgotten outputs count as made off the tape, and their leaves are skipped
+        for output in outputs.values():
+            self._recorder.forget(output)
+
+    def _keep_outputs(self, call: Call, args: Any, outputs: dict[int, Tensor]) -> None:
+        recorder = self._recorder
+        inputs = {args[i].untyped_storage(): i for i in call.tracked}
+        fresh = set()
+        for position, output in outputs.items():
+            if not hasattr(output.grad_fn, "_forward_cls"):
+                raise NotImplementedError("an in-place Function on a view hides its node")
+            call.node = weakref.ref(output.grad_fn)
+            call.outputs[position] = output.detach().clone()
+            storage = output.untyped_storage()
+            if storage in inputs and output._base is not None:
+                call.aliases[position] = recorder.read(output)
+                call.reads.append(call.aliases[position])
+            elif storage in fresh:
+                raise NotImplementedError("two outputs share a storage")
+            else:
+                fresh.add(storage)
+                call.writes[position] = recorder.produce(output, call)
+                if storage in inputs:
+                    call.doubt = "a custom Function returned the storage of its input"
+        if call.aliases:
+            # Reads of an alias lead past the call, so the node keeps it and tells of it.
+            call.node().metadata[Call] = call
+
+
+def _tracked_once(block: Callable[..., Any]) -> Callable[..., Any]:
+    """Record the first run of a reentrant checkpoint, which would be under `no_grad`."""
+    first = True
+
+    def run(*args: Any) -> Any:
+        nonlocal first
+        if not first:
+            return block(*args)
+        first = False
+        with torch._C.DisableTorchFunction():
+            torch._C._set_grad_enabled(True)  # `apply` restores the mode, also on an error
+        result = block(*args)
+        with unobserved():
+            torch._C._set_grad_enabled(False)
+            return tree_map_only(Tensor, Tensor.detach, result)
+
+    return run

@@ -1,0 +1,81 @@
+"""Stand-ins for the operators that cannot be differenced in float64 as they are."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+# Linear between their kinks or jumps, element by element.
+_PIECEWISE = {
+    *("relu", "leaky_relu", "hardtanh", "threshold", "hardshrink", "softshrink", "abs"),
+    *("clamp", "clamp_min", "clamp_max", "sign", "sgn", "round", "floor", "ceil", "trunc"),
+}
+
+
+def stand_in(op: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """What to replay in place of `op`. Call it before `op` runs, which may overwrite `args`."""
+    if name.rstrip("_") in _PIECEWISE:
+        others = [*args[1:], *kwargs.values()]
+        if not args[0].is_complex() and not any(isinstance(v, Tensor) for v in others):
+            return _SameBranch(name, args[0].detach().clone(), args[1:], kwargs)
+    if name == "embedding" and len(args) > 2 and args[2] >= 0:
+        return partial(_padded_embedding, args[0][args[2]].detach().clone())
+    if name == "mkldnn_rnn_layer":
+        return _lstm_layer
+    if "batch_norm" in name:
+        return partial(_on_copies, op)
+    return op
+
+
+class _SameBranch:
+    """Keeps each element on the linear piece that it was on, so that no step crosses a kink."""
+
+    def __init__(self, name: str, at: Tensor, args: Any, kwargs: dict[str, Any]) -> None:
+        self._op = getattr(torch.ops.aten, name.rstrip("_"))
+        self._in_place = name.endswith("_")
+        self._at, self._args, self._kwargs = at, args, kwargs
+        self._line: tuple[Tensor, Tensor] | None = None
+
+    def __call__(self, x: Tensor, *_args: Any, **_kwargs: Any) -> Tensor:
+        slope, intercept = self._line = self._line or self._find_line()
+        result = torch.addcmul(intercept.to(x.dtype), x, slope.to(x.dtype))
+        # An infinite element, as in log(0).clamp(min=-100), would give 0 * inf.
+        if result.sum().isnan():
+            result = intercept.to(x.dtype) + torch.where(slope == 0, 0, x) * slope.to(x.dtype)
+        return x.copy_(result) if self._in_place else result
+
+    def _find_line(self) -> tuple[Tensor, Tensor]:
+        with torch.enable_grad():
+            at = self._at.detach().requires_grad_()
+            value = self._op(at, *self._args, **self._kwargs)
+            (slope,) = torch.autograd.grad(value, at, torch.ones_like(value))
+        return slope, value.detach() - torch.where(slope == 0, 0, self._at) * slope
+
+
+def _padded_embedding(row: Tensor, weight: Tensor, ids: Tensor, padding: int, *_: Any) -> Tensor:
+    """The padding row is read but deliberately gets no gradient, so it is a constant."""
+    return torch.where((ids == padding).unsqueeze(-1), row.to(weight.dtype), weight[ids])
+
+
+def _on_copies(op: Callable[..., Any], *args: Any) -> Any:
+    """Batch norm updates its running statistics, which must be the same in each replay."""
+    return op(*(a.clone() if isinstance(a, Tensor) and a.dim() == 1 else a for a in args))
+
+
+def _lstm_layer(*args: Any) -> tuple[Tensor, Tensor, Tensor]:
+    """oneDNN's fused LSTM layer, which has no float64 kernel."""
+    sequence, w_input, w_hidden, b_input, b_hidden, hidden, cell, reverse = args[:8]
+    has_biases = args[12]
+    driven = sequence @ w_input.T
+    steps = (driven + b_input + b_hidden if has_biases else driven).unbind()
+    states = []
+    for step in reversed(steps) if reverse else steps:
+        admit, keep, fresh, emit = (step + hidden @ w_hidden.T).chunk(4, -1)
+        cell = keep.sigmoid() * cell + admit.sigmoid() * fresh.tanh()
+        hidden = emit.sigmoid() * cell.tanh()
+        states.append(hidden)
+    return torch.stack(states[::-1] if reverse else states), hidden, cell

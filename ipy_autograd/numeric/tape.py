@@ -1,0 +1,161 @@
+"""The tape: the steps that wrote each storage, and how each is run again.
+
+Views are not steps. A read names a buffer and a geometry, so aliasing and in-place writes replay
+as they happened. Steps point only backwards, so the tape is freed along with the tensors.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor
+
+_clock = itertools.count()
+
+
+def is_inexact(value: object) -> bool:
+    return isinstance(value, Tensor) and (value.is_floating_point() or value.is_complex())
+
+
+def as_tuple(result: Any) -> tuple[Any, ...]:
+    return tuple(result) if isinstance(result, (tuple, list)) else (result,)
+
+
+class Buffer:
+    """A storage, laid out like the tensor that first filled it."""
+
+    __slots__ = ("shape", "stride", "origin", "dtype", "writer", "is_statistic", "resolved")
+
+    def __init__(self, tensor: Tensor, writer: Step) -> None:
+        self.shape, self.stride, self.dtype = tensor.shape, tensor.stride(), tensor.dtype
+        self.origin = int(tensor.storage_offset()) * tensor.element_size()
+        self.writer = writer
+        self.is_statistic = False  # a side output, such as the mean that a norm layer keeps
+        self.resolved: int | None = None  # the tensor made from a lazy conjugate, below autograd
+
+
+class Read:
+    """A tracked tensor: a window on a buffer, as its last writer left it."""
+
+    __slots__ = ("buffer", "writer", "shape", "stride", "offset", "dtype", "conj", "neg")
+
+    def __init__(self, tensor: Tensor, buffer: Buffer) -> None:
+        self.buffer, self.writer = buffer, buffer.writer
+        self.shape, self.stride, self.dtype = tensor.shape, tensor.stride(), tensor.dtype
+        self.offset = int(tensor.storage_offset()) - buffer.origin // tensor.element_size()
+        self.conj, self.neg = tensor.is_conj(), tensor.is_neg()
+
+
+@dataclass(eq=False)
+class Step:
+    reads: list[Read] = field(default_factory=list, init=False)
+    writes: list[Buffer | None] = field(default_factory=list, init=False)
+    time: int = field(default_factory=_clock.__next__, init=False)
+    # Why a disagreement behind this step would be the tape's fault and not the user's.
+    doubt: str | None = field(default=None, init=False)
+
+
+@dataclass(eq=False)
+class Source(Step):
+    """A leaf with the value that it had when read."""
+
+    leaf: Tensor
+    value: Tensor
+
+
+@dataclass(eq=False)
+class Constant(Step):
+    """A value with no recorded past. `history` is its graph, if it has one."""
+
+    value: Tensor
+    history: Any = None
+
+
+@dataclass(eq=False)
+class Operation(Step):
+    """A torch operator. Among its arguments, a Read is tracked and a Tensor is a constant."""
+
+    run: Callable[..., Any]
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+
+@dataclass(eq=False)
+class Hook(Step):
+    """A gradient hook on an intermediate tensor, and what it added in the current backward."""
+
+    added: Tensor | None = None
+
+
+@dataclass(eq=False)
+class Call(Step):
+    """One `apply` of a custom Function, with copies of its arguments and outputs."""
+
+    function: Any
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    random_state: Tensor
+    tracked: dict[int, Read] = field(default_factory=dict)
+    outputs: dict[int, Tensor] = field(default_factory=dict)
+    aliases: dict[int, Read] = field(default_factory=dict)  # outputs that are views of an input
+    captured: list[Tensor] = field(default_factory=list)  # leaves used but not passed
+    node: Callable[[], Any] = lambda: None
+    # The gradients that its backward received and returned, by output and by argument.
+    received: dict[int, Tensor] | None = None
+    returned: dict[int, Tensor] = field(default_factory=dict)
+
+
+def steps_behind(ends: Iterable[Step]) -> list[Step]:
+    """`ends` and all that they depend on, in the order in which they ran."""
+    pending = list(ends)
+    found = set(pending)
+    while pending:
+        for read in pending.pop().reads:
+            if read.writer not in found:
+                found.add(read.writer)
+                pending.append(read.writer)
+    return sorted(found, key=lambda step: step.time)
+
+
+def leaves_behind(reads: Iterable[Read]) -> set[int]:
+    steps = steps_behind(read.writer for read in reads)
+    return {id(step.leaf) for step in steps if isinstance(step, Source)}
+
+
+def graph_nodes(starts: Iterable[Any]) -> Iterator[Any]:
+    pending = [node for node in starts if node is not None]
+    found = set(pending)
+    while pending:
+        node = pending.pop()
+        yield node
+        for parent, _ in node.next_functions:
+            if parent is not None and parent not in found:
+                found.add(parent)
+                pending.append(parent)
+
+
+def graph_leaves(starts: Iterable[Any]) -> list[Tensor]:
+    return [node.variable for node in graph_nodes(starts) if _is_accumulator(node)]
+
+
+def leaf_under(tensor: Tensor) -> Tensor | None:
+    """The leaf that a tracked tensor is, or is a view of."""
+    node: Any = tensor.grad_fn
+    if node is None:
+        return tensor
+    if tensor._base is None or tensor._base.grad_fn is not None:
+        return None
+    # `_base` will not do: a leaf can itself be a view of an untracked tensor.
+    storage = tensor.untyped_storage()
+    for earlier in graph_nodes([node]):
+        if _is_accumulator(earlier) and earlier.variable.untyped_storage() is storage:
+            return earlier.variable
+    return None
+
+
+def _is_accumulator(node: Any) -> bool:
+    return type(node) is torch._C._functions.AccumulateGrad  # type: ignore[attr-defined]
