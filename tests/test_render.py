@@ -100,7 +100,7 @@ Fix (verified): score the fakes again after the step
   Checked: the error is gone with the edit; 8 of 8 gradients are finite.
   Caveat: the generator now learns from the updated discriminator.
   Then run: In[2], In[4]
-  Warning: running these cells again discards the trained state of `D`.
+  Warning: running the cells again discards the trained state of `D`.
   `%autograd apply` puts the rewritten code in front of you.
 
 Other fix (unverified): step last
@@ -189,6 +189,11 @@ def test_unknown_culprit_is_admitted_once_the_search_is_over(words):
 def test_options_show_only_without_a_verified_fix(words):
     assert FINDING.options[0] not in words(REPORT)
     assert FINDING.options[0] in words(changed(fixes=(OTHER,)))
+
+
+def test_only_the_best_fix_offers_the_apply_magic(words):
+    findings = (replace(FINDING, fixes=()), FINDING, replace(FINDING, fixes=(OTHER,)))
+    assert words(Report(findings)).count("%autograd apply") == 1
 
 
 def test_a_line_with_two_parts_is_marked_once():

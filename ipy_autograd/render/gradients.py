@@ -29,7 +29,7 @@ def table_rows(gradients: Sequence[GradientRow]) -> list[TableRow]:
     groups: dict[tuple[str, str | None], list[GradientRow]] = {}
     for row in sorted(gradients, key=lambda row: _ORDER.index(row.status)):
         groups.setdefault((row.status, row.reason), []).append(row)
-    rows = []
+    rows: list[TableRow] = []
     for (status, reason), group in groups.items():
         members = tuple(map(_row, group))
         if status not in ("ok", "skipped") or len(group) <= _MOST_UNFOLDED:

@@ -9,7 +9,7 @@ from ipy_autograd.render.facts import tensor_facts, tensor_type
 from ipy_autograd.render.gradients import HEADINGS, TableRow, table_rows
 from ipy_autograd.render.html_fix import SHOW_BUTTONS, fix_body, fix_heading
 from ipy_autograd.render.markup import AMBER, BLUE, GREEN, GREY, RED, CellIds, Colour, tag, tint
-from ipy_autograd.report import Finding, GradientRow, GraphStep, Report, TensorFacts
+from ipy_autograd.report import Finding, Fix, GradientRow, GraphStep, Report, TensorFacts
 
 _SEVERITY = {"error": RED, "warning": AMBER, "note": BLUE}
 _ROLE = {"leaf": GREEN, "saved": AMBER, "fault": RED, "loss": BLUE}
@@ -21,7 +21,6 @@ _SECTION = f"margin-top:6px;padding-top:2px;border-top:1px solid {tint(GREY, 0.2
 
 def as_html(report: Report) -> str:
     """The whole report. Only the first finding, the root cause, starts unfolded."""
-    ids, busy = dict(report.cell_ids), report.progress is not None
     parts = []
     if report.summary:
         parts.append(markup.paragraph(tag("b", markup.prose(report.summary))))
@@ -29,7 +28,7 @@ def as_html(report: Report) -> str:
         parts.append(_gradients(report.gradients))
     for number, finding in enumerate(report.findings):
         heading = _heading(finding)
-        body = _finding(finding, ids, busy=busy)
+        body = _finding(finding, report)
         whole = markup.folded(heading, body) if number else markup.paragraph(heading) + body
         parts.append(tag("div", whole, _SECTION if parts else ""))
     parts += [markup.paragraph(markup.prose(note), label="Note") for note in report.notes]
@@ -62,26 +61,27 @@ def _heading(finding: Finding) -> str:
     return f"{markup.badge(kind, _SEVERITY[finding.severity])} {title}"
 
 
-def _finding(finding: Finding, ids: CellIds, *, busy: bool) -> str:
+def _finding(finding: Finding, report: Report) -> str:
+    ids = dict(report.cell_ids)
     parts = [_involved_lines(finding, ids)]
-    if wording.culprit_is_unknown(finding, busy=busy):
+    if wording.culprit_is_unknown(finding, report):
         parts.append(markup.paragraph(tag("i", wording.UNKNOWN_CULPRIT)))
     parts.append(markup.paragraph(markup.prose(finding.explanation)))
     if finding.tensor:
         parts.append(_tensor(finding.tensor))
     if finding.graph:
         parts.append(_graph(finding.graph))
-    if cures := _cures(finding, ids):
+    if cures := _cures(finding, ids, wording.best_fix(report)):
         parts.append(tag("div", cures, _SECTION))
     return "".join(parts)
 
 
-def _cures(finding: Finding, ids: CellIds) -> str:
+def _cures(finding: Finding, ids: CellIds, best: Fix | None) -> str:
     parts = []
     for fix in finding.fixes[:1]:
-        parts += [markup.paragraph(fix_heading(fix, "Fix")), fix_body(fix, ids, first=True)]
+        parts += [markup.paragraph(fix_heading(fix, "Fix")), fix_body(fix, ids, best=fix is best)]
     for fix in finding.fixes[1:]:
-        parts.append(markup.folded(fix_heading(fix, "Other fix"), fix_body(fix, ids, first=False)))
+        parts.append(markup.folded(fix_heading(fix, "Other fix"), fix_body(fix, ids, best=False)))
     if options := wording.open_options(finding):
         items = "".join(tag("li", markup.prose(option)) for option in options)
         parts.append(markup.paragraph(tag("ul", items, "margin:0"), label="Options"))
@@ -159,14 +159,16 @@ def _gradients(gradients: Sequence[GradientRow]) -> str:
 
 def _gradient_table(rows: Sequence[TableRow]) -> str:
     rule = f"border-bottom:1px solid {tint(GREY, 0.35)};{_NOWRAP}"
-    lines = [markup.row(markup.cell(markup.muted(heading), rule) for heading in HEADINGS)]
+    # The status comes first, so that it stays in view when a narrow card scrolls.
+    headings = (HEADINGS[-1], *HEADINGS[:-1])
+    lines = [markup.row(markup.cell(markup.muted(heading), rule) for heading in headings)]
     for row in rows:
         colour = None if row.status in _STATUS else RED
         cells = [markup.cell(markup.escaped(text), _NOWRAP) for text in row.cells[:-1]]
-        cells.append(markup.cell(markup.badge(row.status, _STATUS.get(row.status, RED))))
+        cells.insert(0, markup.cell(markup.badge(row.status, _STATUS.get(row.status, RED))))
         lines.append(markup.row(cells, colour))
         if row.reason:
             reason = markup.muted(markup.prose(row.reason))
-            wide = markup.cell(reason, "padding-left:20px", colspan=str(len(HEADINGS)))
-            lines.append(markup.row([wide], colour))
+            wide = markup.cell(reason, colspan=str(len(HEADINGS) - 1))
+            lines.append(markup.row([markup.cell(""), wide], colour))
     return markup.table(lines)

@@ -25,13 +25,13 @@ def fix_heading(fix: Fix, label: str) -> str:
     return f"<b>{label}:</b> {markup.prose(fix.title)} {status}"
 
 
-def fix_body(fix: Fix, ids: CellIds, *, first: bool) -> str:
+def fix_body(fix: Fix, ids: CellIds, *, best: bool) -> str:
     parts = [_diff(edit, ids) for edit in fix.edits]
     for label, sentence in wording.evidence(fix):
         parts.append(markup.paragraph(markup.prose(sentence), label=label))
-    parts.append(_actions(fix, ids, first=first))
     if fix.resets:
         parts.append(markup.paragraph(markup.prose(wording.discarded(fix)), label="Warning"))
+    parts.append(_actions(fix, ids, best=best))
     for edit in fix.edits:
         if edit.cell is not None:
             style = f"overflow-x:auto;padding:6px;margin:4px 0;background:{tint(GREY, 0.08)}"
@@ -58,7 +58,7 @@ def _diff_table(lines: Sequence[DiffLine]) -> str:
         markup.row(
             (
                 markup.cell(f"{number or '':>3} {sign}", gutter),
-                markup.cell(markup.code(text), "width:100%;padding:0 6px 0 0"),
+                markup.cell(markup.code(text, wrap=True), "width:100%;padding:0 6px 0 0"),
             ),
             {"-": RED, "+": GREEN}.get(sign),
         )
@@ -67,7 +67,7 @@ def _diff_table(lines: Sequence[DiffLine]) -> str:
     return markup.table(rows, "width:100%")
 
 
-def _actions(fix: Fix, ids: CellIds, *, first: bool) -> str:
+def _actions(fix: Fix, ids: CellIds, *, best: bool) -> str:
     buttons = []
     # Apply edits all of a fix or none of it, so it needs an id for each edit.
     if fix.edits and all(edit.cell in ids for edit in fix.edits):
@@ -80,7 +80,7 @@ def _actions(fix: Fix, ids: CellIds, *, first: bool) -> str:
     if fix.rerun:
         cells = ", ".join(markup.cell_link(ids, count) for count in fix.rerun)
         parts.append(f"<b>Then run:</b> {cells}. ")
-    parts.append(markup.muted(markup.prose(" ".join(wording.how_to_take(fix, first=first)))))
+    parts.append(markup.muted(markup.prose(" ".join(wording.how_to_take(fix, best=best)))))
     status = tag("div", "", "font-weight:bold", class_="ipy-autograd-status", role="status")
     return markup.paragraph("".join(parts)) + status
 

@@ -30,7 +30,7 @@ def as_text(report: Report, *, colour: bool = False, width: int = 100) -> str:
         _gradients(page, report.gradients)
     for finding in report.findings:
         page.gap()
-        _finding(page, finding, busy=report.progress is not None)
+        _finding(page, finding, report)
     page.gap()
     for note in report.notes:
         page.prose(note, lead="Note: ", lead_style="bold")
@@ -85,12 +85,12 @@ def _aligned(rows: Sequence[Sequence[str]]) -> list[list[str]]:
     return [[cell + " " * (w - cell_len(cell)) for cell, w in zip(row, widths)] for row in rows]
 
 
-def _finding(page: _Page, finding: Finding, *, busy: bool) -> None:
+def _finding(page: _Page, finding: Finding, report: Report) -> None:
     severity = _SEVERITY[finding.severity]
     tag = "" if finding.severity == "error" else f" ({finding.severity})"
     page.prose(finding.title, lead=f"{finding.kind}{tag}: ", lead_style=severity, style="bold")
     _involved_lines(page, finding)
-    if wording.culprit_is_unknown(finding, busy=busy):
+    if wording.culprit_is_unknown(finding, report):
         page.prose(wording.UNKNOWN_CULPRIT, lead="  ")
     page.gap()
     page.prose(finding.explanation)
@@ -102,7 +102,7 @@ def _finding(page: _Page, finding: Finding, *, busy: bool) -> None:
         _graph(page, finding.graph)
     for number, fix in enumerate(finding.fixes):
         page.gap()
-        _fix(page, fix, first=number == 0)
+        _fix(page, fix, first=number == 0, best=fix is wording.best_fix(report))
     page.gap()
     if options := wording.open_options(finding):
         page.line(("Options:", "bold"))
@@ -134,7 +134,7 @@ def _tensor(page: _Page, tensor: TensorFacts) -> None:
 
 
 def _graph(page: _Page, steps: Sequence[GraphStep]) -> None:
-    boxes = []
+    boxes: list[str] = []
     for step in steps:
         detail = wording.caption(step)
         box = f"{step.name}: {detail}" if detail else step.name
@@ -143,7 +143,7 @@ def _graph(page: _Page, steps: Sequence[GraphStep]) -> None:
     page.flow(boxes, lead="Graph: ", lead_style="bold", style="")
 
 
-def _fix(page: _Page, fix: Fix, *, first: bool) -> None:
+def _fix(page: _Page, fix: Fix, *, first: bool, best: bool) -> None:
     lead = f"{'Fix' if first else 'Other fix'} ({fix.status}): "
     page.prose(fix.title, lead=lead, lead_style=f"bold {_STATUS[fix.status]}", style="bold")
     for edit in fix.edits:
@@ -157,7 +157,7 @@ def _fix(page: _Page, fix: Fix, *, first: bool) -> None:
         page.prose(cells, lead="  Then run: ", lead_style="bold")
     if fix.resets:
         page.prose(wording.discarded(fix), lead="  Warning: ", lead_style="bold yellow")
-    for hint in wording.how_to_take(fix, first=first):
+    for hint in wording.how_to_take(fix, best=best):
         page.prose(hint, lead="  ", style="dim")
 
 

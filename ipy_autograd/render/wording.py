@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from ipy_autograd.report import Finding, Fix, GraphStep, Location
+from ipy_autograd.report import Finding, Fix, GraphStep, Location, Report
 
 UNKNOWN_CULPRIT = "The line at fault is not known."
 APPLY_HINT = "`%autograd apply` puts the rewritten code in front of you."
@@ -40,8 +40,8 @@ def involved_lines(finding: Finding) -> list[tuple[Location, bool]]:
     return [(line, line is marked) for line in lines]
 
 
-def culprit_is_unknown(finding: Finding, *, busy: bool) -> bool:
-    return finding.culprit is None and finding.severity != "note" and not busy
+def culprit_is_unknown(finding: Finding, report: Report) -> bool:
+    return finding.culprit is None and finding.severity != "note" and report.progress is None
 
 
 def caption(step: GraphStep) -> str:
@@ -67,13 +67,18 @@ def evidence(fix: Fix) -> list[tuple[str, str]]:
 
 def discarded(fix: Fix) -> str:
     names = ", ".join(f"`{name}`" for name in fix.resets)
-    return f"running these cells again discards the trained state of {names}."
+    return f"running the cells again discards the trained state of {names}."
 
 
-def how_to_take(fix: Fix, *, first: bool) -> list[str]:
+def best_fix(report: Report) -> Fix | None:
+    """The first fix of the first finding that has any."""
+    return next((finding.fixes[0] for finding in report.findings if finding.fixes), None)
+
+
+def how_to_take(fix: Fix, *, best: bool) -> list[str]:
     """`%autograd apply` takes only the best fix, and never touches a file."""
     hints = []
-    if first and any(edit.cell is not None for edit in fix.edits):
+    if best and any(edit.cell is not None for edit in fix.edits):
         hints.append(APPLY_HINT)
     if any(edit.cell is None for edit in fix.edits):
         hints.append(FILE_HINT)
