@@ -17,6 +17,7 @@ from .subject import random_like
 
 # Each costs four replays or more, and the verdict on these leaves is known already.
 _MEASURED_MISMATCHES = 12
+_CONVENTION = "torch's gradient here follows a convention, and is not the plain derivative"
 
 
 @dataclass
@@ -110,9 +111,12 @@ class LeafJudge:
         error, size = norm(given - exact), max(norm(exact), self._norms[key])
         rtol = DEFAULT_RTOL if tolerances.rtol is None else tolerances.rtol
         allowed = rtol * size + (tolerances.atol or 0)
+        # A gradient that cancels to zero leaves a residue, which one replay may happen to miss.
+        cancelled = norm(exact) <= max(rounding, 1e-6 * size)
+        residue = 1e-6 * self._largest_norm() if cancelled else 0.0
         if error <= allowed:
             self._accept(key, slope)
-        elif error <= allowed + 4 * rounding + 1e-7 * self._largest_norm() * (rounding > allowed):
+        elif error <= allowed + 4 * rounding + residue:
             self._accept(key, slope, "it agrees in float64; in its own dtype it carries rounding")
         elif doubt := self._evidence.doubt():
             self._set(key, "skipped", reason=doubt)
@@ -156,11 +160,18 @@ class LeafJudge:
         self._set(key, status, slope, self._evidence.remarks.get(key, remark))
 
     def _reject(self, key: int, slope: Slope, reason: str | None) -> None:
-        # Where only torch's own formulas are involved, they differ by convention and not by fault.
-        if slope.verdict == "differs" and key in self._evidence.custom:
+        if slope.verdict == "unclear":
+            self._set(key, "skipped", reason="the loss is not smooth here: a kink, a tie or a jump")
+        elif key in self._evidence.custom and self._agrees_when_trusting(key):
             self._set(key, "mismatch", slope, reason)
         else:
-            self._set(key, "skipped", reason="the loss is not smooth here: a kink, a tie or a jump")
+            self._set(key, "skipped", reason=_CONVENTION)
+
+    def _agrees_when_trusting(self, key: int) -> bool:
+        """If so, the disagreement lies in a custom Function and not in torch's own formulas."""
+        replay = self._replay.trusting()
+        directions = self._directions(replay.value, replay.gradients(wide=True), [key])
+        return directions.careful(key).verdict == "agrees"
 
     def _set(
         self, key: int, status: LeafStatus, slope: Slope | None = None, reason: str | None = None

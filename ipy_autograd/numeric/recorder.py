@@ -38,6 +38,8 @@ class _Traits(NamedTuple):
 
 @cache
 def _traits(op: Any) -> _Traits:
+    if not isinstance(op, torch._ops.OpOverload):  # such as `torch.cond`: it stays off the tape
+        return _Traits(op.__name__, True, False, ())
     name = op.overloadpacket.__name__
     view = op.is_view or torch.Tag.inplace_view in op.tags or name in _UNDECLARED_VIEWS
     written = tuple(
@@ -68,6 +70,8 @@ def unobserved() -> Iterator[None]:
 
 class Recorder(TorchDispatchMode):
     """Records tracked operations. What it cannot record reappears as a Constant with a history."""
+
+    supports_higher_order_operators = True
 
     def __init__(self) -> None:
         super().__init__()
@@ -185,7 +189,8 @@ class Recorder(TorchDispatchMode):
                 self.forget(target)
         elif targets:
             for target in targets:
-                self._buffers[target.untyped_storage()].writer = step
+                if buffer := self._known(target):
+                    buffer.writer = step
         else:
             self._keep_outputs(step, _traits(op).name, args, result)
         return result

@@ -34,6 +34,10 @@ class Replay:
         self.loss = 0.0  # as the latest run found it
         self._spent = self._last_uses()
 
+    def trusting(self) -> Replay:
+        """The same, with the backward of every custom Function taken on trust."""
+        return Replay(self._steps, self._roots, (), self._budget)
+
     def value(self, direction: Mapping[int, Tensor], distance: float) -> Tensor:
         """The float64 objective, with each leaf moved along its part of `direction`."""
         with torch.no_grad():
