@@ -282,6 +282,9 @@ CORRECT_MIDDLES = {
     "plain argument": lambda h: function(lambda k, x: k * x, lambda g, k, x: (None, k * g))(3, h),
     "in-place function": lambda h: Doubled.apply(h),
     "random function": lambda h: Dropped.apply(h)[0],
+    "expanded output": function(
+        lambda x: x.sum(1, True).expand(8, 6), lambda g, x: g.sum(1, True).expand(8, 6)
+    ),
     "float32 weights": with_float32_weights,
     "symmetric input": of_symmetric_matrix,
 }

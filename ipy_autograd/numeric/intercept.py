@@ -32,7 +32,8 @@ class Interceptor:
         earlier, register_hook = base.__dict__.get("apply"), Tensor.register_hook
 
         def apply(function: Any, *args: Any, **kwargs: Any) -> Any:
-            run = earlier.__get__(None, function) if earlier else super(base, function).apply
+            parent: Any = super(base, function)
+            run = earlier.__get__(None, function) if earlier else parent.apply
             return self._apply(function, run, args, kwargs)
 
         def register(target: Tensor, hook: Any) -> Any:

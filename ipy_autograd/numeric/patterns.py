@@ -98,6 +98,7 @@ def _transposed(subject: Subject, position: int, sample: Sample, own: Tensor) ->
 
     if is_square(own):
         yield own.mT
+    trials: list[tuple[list[Tensor], dict[int, Tensor]]]
     trials = [([c.mT if is_square(c) else c for c in sample.cotangent], {})]
     trials += [(sample.cotangent, {i: a.mT}) for i, a in enumerate(subject.args) if is_square(a)]
     for cotangent, changed in trials:

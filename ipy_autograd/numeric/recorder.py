@@ -162,7 +162,9 @@ class Recorder(TorchDispatchMode):
     def _adopt(self, tensor: Tensor, history: Any) -> Buffer:
         """Start a buffer from all that the storage holds now."""
         length = tensor.untyped_storage().nbytes() // tensor.element_size()
-        whole = torch.empty(0, dtype=tensor.dtype).set_(tensor.untyped_storage(), 0, (length,))
+        whole = torch.empty(0, dtype=tensor.dtype).set_(
+            tensor.untyped_storage(), 0, (length,), (1,)
+        )
         step = Constant(whole.clone(), history)
         buffer = self.produce(whole, step)
         step.writes.append(buffer)

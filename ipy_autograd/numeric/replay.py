@@ -195,7 +195,12 @@ def _laid_out(result: Tensor, buffer: Buffer) -> Tensor:
     result = result.resolve_conj().resolve_neg()
     if result.stride() == buffer.stride and result.shape == buffer.shape:
         return result
-    return result.new_empty_strided(buffer.shape, buffer.stride).copy_(result.reshape(buffer.shape))
+    # An expanded dimension holds one value, however long it is.
+    stored = [
+        length if stride else min(length, 1) for length, stride in zip(buffer.shape, buffer.stride)
+    ]
+    values = result.reshape(buffer.shape)[tuple(slice(length) for length in stored)]
+    return result.new_empty_strided(stored, buffer.stride).copy_(values).expand(buffer.shape)
 
 
 def _load(read: Read, memory: Mapping[Buffer, Tensor]) -> Tensor:
