@@ -131,12 +131,29 @@ VECTORISED = [
         " line[best] = 1\n x[r] = line.clone()",
     ),
     ("scatter", "for i, label in enumerate(tokens):\n x[i, label] = v[label].sigmoid()"),
-    ("scatter", "for i in range(4):\n x[i, int(tokens[i])] -= 0.5"),
+    ("index_put", "for i in range(4):\n x[i, int(tokens[i])] -= 0.5"),
+    ("scatter", "for i in range(4):\n x[i, tokens[i]] *= v[i]"),
+    (
+        "scatter",
+        "for r, row in enumerate(y):\n low = row.sort().indices[:k]\n x[r, low] = row[low]",
+    ),
+    ("scatter", "for r in range(4):\n top, at = y[r].max(0)\n x[r, at] = top"),
+    ("where", "for i in range(4):\n for j in range(4):\n  if i != j:\n   x[i, j] = 0"),
+    (
+        "where",
+        "for i in range(4):\n for j in range(4):\n  if x[i, j].item() < 0:\n   x[i, j] = y[j, i]",
+    ),
+    ("where", "for i in range(4):\n if v[i] < 0:\n  continue\n v[i] = torch.log(v[i])"),
+    ("where", "for i in range(4):\n if v[i] > 0:\n  t = v[i] * 2\n else:\n  t = s\n v[i] = t + 1"),
+    ("where", "for i in range(4):\n cut = x[i].topk(k).values[-1]\n x[i][x[i] < cut] = -1"),
+    ("where", "ends = [1, 4, 0, 2]\nfor b, end in enumerate(ends):\n cube[b, end:, :] = 0"),
+    ("where", "for i in range(4):\n if flag and v[i] > 0:\n  x[i] = 0"),
+    ("where", "for c in range(4):\n if v[c] > 0:\n  cube[:, c] *= v[c]"),
     ("scatter", "for i in range(4):\n j = x[i].argmax().item()\n x[i][j] = 0"),
-    ("scatter", "for row, label in zip(x, tokens):\n row[label] += s"),
+    ("index_put", "for row, label in zip(x, tokens):\n row[label] += s"),
     ("scatter", "for i, t in enumerate(tokens.tolist()):\n x[i, t] = y[i, t]"),
     ("scatter", "for j in range(4):\n x[y[:, j].argmax(), j] = 2"),
-    ("scatter", "for b in range(4):\n for t in range(4):\n  cube[b, t, y[b].argmax()] = 0"),
+    ("index_put", "for b in range(4):\n for t in range(4):\n  cube[b, t, y[b].argmax()] = 0"),
     ("scatter", "for b in range(4):\n for t in range(4):\n  cube[b, t, cube[b, t].argmax()] = 0"),
     ("index_", "for token, weight in zip(tokens, y[0]):\n v[token] += weight"),
     ("index_add", "for i in range(4):\n x[tokens[i]] += y[i]"),
@@ -168,7 +185,8 @@ VECTORISED = [
     ),
     (
         "where",
-        "for j in range(4):\n for i in range(4):\n  if 0 < x[i, j] < 0.5 or i == j:\n   x[i, j] = v[i]",
+        "for j in range(4):\n for i in range(4):\n  if 0 < x[i, j] < 0.5 or i == j:\n"
+        "   x[i, j] = v[i]",
     ),
     (
         "where",
@@ -201,7 +219,7 @@ STATEMENTS = [
     ("where", "x[m] = x[m] - x[m].mean()"),
     ("index_put", "x[m] = x[m].softmax(0)"),
     ("index_put", "x[rows] = y[: int(rows.sum())]"),
-    ("masked_fill", "m[x > 0] = 1\nout = x * m"),
+    ("masked_fill", "m[x > 0] = 1  #!\nout = x * m"),
     ("index_put", "x[torch.arange(4), tokens] = y[torch.arange(4), tokens]"),
     ("index_put", "x[labels[:2]] += y[:2]"),
     ("index_put", "x[0, labels[:2]] = 3"),
@@ -248,6 +266,14 @@ STATEMENTS = [
     ("where", "for i in range(4):\n v[i] = v[i] - v.mean()"),
     ("where", "for i in range(4):\n v[i] = s  #!\nout = v * i"),
     ("x = x + y[i]", "for i in range(4):\n x += y[i]"),
+    ("index_", "for i in range(4):\n for j in range(i + 1, 4):\n  x[i, j] = 0"),
+    ("index_", "n = [4, 2, 1, 3]\nfor b in range(4):\n for t in range(n[b]):\n  x[b, t] = y[b, t]"),
+    ("where", "for i in range(4):\n if tokens[i] > 0:\n  x[i, tokens[i] - 1] = 0"),
+    ("index_put", "for i in range(4):\n x[i, (y[i] > 0).nonzero()[:, 0]] = s"),
+    ("select_scatter", "for row in x:\n row[(row > 0).nonzero()[:, 0]] = 0"),
+    ("# two", "if k:\n x += (y  #!\n       + 1  # two\n       + s)"),
+    ("# two", "if k:\n x[m] = F.relu(  #!\n  s,  # two\n )"),
+    ("clone", "x[0], x[1] = y[1], y[0]"),
     ("x_edited", "def f():\n x[m] = 0  #!\n return x * 2\nout = f()"),
 ]
 
@@ -279,15 +305,11 @@ def test_loop_is_vectorised(idiom, code):
 
 @pytest.mark.parametrize(("idiom", "code"), STATEMENTS)
 def test_statement_goes_out_of_place(idiom, code):
-    original, found = candidates(code if "#!" in code or "out =" not in code else mark(code))
+    original, found = candidates(code)
     assert any(word in found[0] for word in idiom.split("|")), found[0]
     assert_same(original, found[0])
     for other in found[1:]:
         compile(other, "<rewritten>", "exec")
-
-
-def mark(code):
-    return code.replace("\nout =", "  #!\nout =")
 
 
 @pytest.mark.parametrize("code", KEPT)
@@ -310,8 +332,8 @@ def test_comments_of_a_loop_survive():
 
 KEEP_ORIGINAL = [
     (
-        "def f(self):\n self.table[m] = y[m]  #!\n self.table[rows] *= 0.1\n return self.table * 2\n"
-        "self.table = x\nf(self)",
+        "def f(self):\n self.table[m] = y[m]  #!\n self.table[rows] *= 0.1\n"
+        " return self.table * 2\nself.table = x\nf(self)",
         "def f(self):\n table = torch.where(m, y, self.table)\n"
         " table = torch.where(rows[..., None], table * 0.1, table)\n return table * 2\n"
         "self.table = x\nf(self)",

@@ -150,7 +150,10 @@ def whole(steps: Steps, write: Assignment) -> str:
                 return f"{root}.select_scatter({shaped(steps, write)}, {place})"
     if picks(steps, write):
         raise Unsupported
-    return shaped(steps, replace(write, target=write.root))
+    text = shaped(steps, replace(write, target=write.root))
+    is_given = write.given is not None and not write.symbol and write.value.is_tensor
+    # The tensor that was copied in must not see later writes.
+    return f"{bracket(text)}.clone()" if is_given else text
 
 
 def by_where(steps: Steps, write: Assignment) -> str:
@@ -255,6 +258,8 @@ def by_marking(steps: Steps, write: Assignment) -> str:
 def by_positions(steps: Steps, write: Assignment) -> str:
     """Any part and any value: the same subscripts pick from a table of flat positions."""
     root = steps.value(write.root).text
+    if write.target is write.root:
+        raise Unsupported
     table = f"torch.arange({root}.numel(), device={root}.device).view({root}.shape)"
     index = _same_part(steps, write, steps.named(table, f"{stem(root)}_positions"))
     new = _new(steps, write, typed(steps, write))

@@ -6,7 +6,7 @@ import ast
 import re
 from collections.abc import Iterable
 
-from ipy_autograd.source.site import Site
+from ipy_autograd.source.site import ATOMS, Site
 
 SYMBOLS: dict[type, str] = {
     **{ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%"},
@@ -30,6 +30,8 @@ def parse(text: str) -> ast.expr:
 def binding(text: str) -> int:
     """How tightly the outermost operator of an expression binds."""
     node = parse(text)
+    if text.startswith("(") and (node.lineno, node.col_offset) != (1, 1):
+        return ATOM  # it is in brackets already
     if isinstance(node, ast.BinOp):
         return BINDING[SYMBOLS[type(node.op)]]
     if isinstance(node, ast.UnaryOp):
@@ -47,7 +49,9 @@ def binary(left: str, symbol: str, right: str) -> str:
     level = BINDING[symbol]
     if symbol == "**":
         return f"{bracket(left)} ** {bracket(right, BINDING['~'])}"
-    left = bracket(left, level + (level == BINDING["<"]))
+    if symbol == "|":  # few readers know that & binds tighter
+        level = BINDING["&"]
+    left = bracket(left, level + (level == BINDING["<"] or symbol == "|"))
     return f"{left} {symbol} {bracket(right, level + 1)}"
 
 
@@ -58,7 +62,7 @@ def unary(symbol: str, text: str) -> str:
 def subscript(text: str, items: Iterable[str]) -> str:
     """`text[items]`, without the full slices at the end."""
     kept = list(items)
-    while kept and kept[-1] in (":", "..."):
+    while kept and kept[-1] in (":", "...") and "..." not in kept[:-1]:
         kept.pop()
     return f"{bracket(text)}[{', '.join(kept)}]" if kept else text
 
@@ -66,6 +70,33 @@ def subscript(text: str, items: Iterable[str]) -> str:
 def spelled(site: Site) -> str:
     """An expression on one line."""
     return ast.unparse(site.node) if "\n" in site.text else site.text
+
+
+def laid_out(site: Site) -> str:
+    """An expression with its line breaks and comments, moved to the left margin."""
+    if "\n" not in site.text or isinstance(site.node, ATOMS):
+        return site.block_text
+    return f"({site.block_text})"
+
+
+def wrapped(line: str, width: int, unit: str) -> str:
+    """An assignment that is too wide, with the arguments of its last call on their own line."""
+    indent, code = line[: len(line) - len(line.lstrip())], line.strip()
+    if len(line) <= width or " = " not in code or "#" in code:
+        return line
+    try:
+        value = getattr(ast.parse(code).body[0], "value", None)
+    except SyntaxError:
+        return line  # part of a statement that the user laid out
+    if isinstance(value, ast.Call) and value.args:
+        start = len(code.encode()[: value.func.end_col_offset].decode()) + 1
+    elif isinstance(value, ast.Tuple) and code.endswith(")"):
+        start = len(code.encode()[: value.col_offset].decode()) + 1
+    else:
+        return line
+    if code[start - 1] != "(":
+        return line
+    return f"{indent}{code[:start]}\n{indent}{unit}{code[start:-1]}\n{indent})"
 
 
 def key(node: ast.AST) -> str:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import ast
+import re
 
 from ipy_autograd.rewrite.expressions import (
     Unsupported,
-    bracket,
     called,
     key,
+    laid_out,
     spelled,
     spliced,
     stem,
@@ -45,7 +46,7 @@ class Widening:
                 raise Unsupported
             return whole.text
         if value.rank is not None and value.rank <= self.trailing:
-            return value.text
+            return laid_out(self.steps.site.at(node))
         if isinstance(node, (ast.BinOp, ast.UnaryOp, ast.Compare)):
             parts = [n for n in ast.iter_child_nodes(node) if isinstance(n, ast.expr)]
         elif isinstance(node, ast.Call) and called(node) in ELEMENTWISE:
@@ -58,9 +59,10 @@ class Widening:
         texts = {part: self.widened(part) for part in parts}
         if unsafe and texts[unsafe[0]] != spelled(site.at(unsafe[0])):
             texts[unsafe[0]] = self.safe(texts[unsafe[0]], unsafe[1])
-        return spliced(site, [(site.at(part), text) for part, text in texts.items()])
+        text = spliced(site, [(site.at(part), text) for part, text in texts.items()])
+        return re.sub(r"(?<![\w)\]])\((safe_\w+)\)", r"\1", text)
 
     def safe(self, text: str, harmless: str) -> str:
         """The unused branch of a `where` gets a zero gradient, and zero times Inf is NaN."""
         self.bare_mask = self.steps.named(self.bare_mask, f"{stem(self.tensor.text)}_mask")
-        return bracket(self.steps.made_safe(text, self.mask, harmless))
+        return self.steps.made_safe(text, self.mask, harmless)

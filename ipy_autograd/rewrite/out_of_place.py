@@ -60,17 +60,15 @@ class _Candidates:
             return
         found = kept.lineage(self.steps(), self.target)
         tiers: list[Callable[[kept.Lineage], Iterator[Rewrite]]]
-        if self.write != self.statement and self.write.parent.node is not self.statement.node:
-            tiers = [self.in_expression, self.copied]
-        elif isinstance(self.write.node, ast.Call) and not isinstance(
-            self.statement.node, ast.Expr
+        if isinstance(self.write.node, ast.Call) and not isinstance(
+            self.write.parent.node, ast.Expr
         ):
             tiers = [self.in_expression, self.copied]
         elif found.loops:
-            tiers = [self.whole_loops, self.kept_loop, self.copied, self.alone]
+            tiers = [self.whole_loops, self.row_by_row, self.kept_loop, self.copied, self.alone]
         else:
             tiers = [self.whole_loops, self.written_back, self.together, self.alone]
-            tiers += [self.kept_loop, self.copied]
+            tiers += [self.written_back_anyway, self.kept_loop, self.copied]
         for tier in tiers:
             with suppress(Unsupported):
                 yield from tier(found)
@@ -99,10 +97,24 @@ class _Candidates:
         return [c for s in near for c in islice(statements.changes(steps, s), 1)]
 
     def written_back(self, found: kept.Lineage) -> Iterator[Rewrite]:
+        if rebinding.read_later(self.statement, self.steps().value(found.root).text):
+            yield from self.written_back_anyway(found)
+
+    def written_back_anyway(self, found: kept.Lineage) -> Iterator[Rewrite]:
+        """The viewed tensor may be read out of sight, in a later cell."""
         steps = self.steps()
         for change in islice(statements.changes(steps, self.statement, through_views=True), 1):
-            if rebinding.read_later(self.statement, change.root):
-                yield self.built(steps, [change])
+            yield self.built(steps, [change])
+
+    def row_by_row(self, found: kept.Lineage) -> Iterator[Rewrite]:
+        steps = self.steps()
+        near = statements.neighbours(steps, self.statement)
+        near = [s for s in near if found.loops[0][0].contains(s)]
+        changes = [c for s in near for c in islice(statements.changes(steps, s), 1)]
+        name = steps.value(found.root).text
+        if changes and not rebinding.needs_new_name(steps, name, keep_original=self.keep_original):
+            edits = kept.row_by_row(steps, found, changes)
+            yield Rewrite(f"Build `{name}` row by row with select_scatter", tuple(edits))
 
     def together(self, found: kept.Lineage) -> Iterator[Rewrite]:
         steps = self.steps()
@@ -163,7 +175,7 @@ class _Candidates:
         steps = self.steps()
         name = steps.value(found.root).text
         title = f"Write into a copy of `{name}`"
-        if self.write.scope != self.statement.scope or not is_place(found.root):
+        if self.write.scope != self.statement.scope or isinstance(found.root, ast.Call):
             yield Rewrite(title, (self.write.at(found.root).append(".clone()"),))
             return
         yield Rewrite(title, self.on_copy(steps, found, []))
@@ -173,7 +185,7 @@ class _Candidates:
             edits = rebinding.copy_before(
                 steps, self.statement, name, keep_original=self.keep_original
             )
-            yield Rewrite(f"Write into a copy of `{name}`", tuple(edits))
+            yield Rewrite(f"Copy `{name}` just before the write", tuple(edits))
 
     def on_copy(self, steps: Steps, found: kept.Lineage, edits: list[Edit]) -> tuple[Edit, ...]:
         """The edits, after a copy that is taken before any view and any loop that writes it."""

@@ -17,6 +17,7 @@ from ipy_autograd.rewrite.expressions import (
     spliced,
     stem,
     stored,
+    wrapped,
 )
 from ipy_autograd.rewrite.operations import METADATA
 from ipy_autograd.rewrite.steps import Steps
@@ -24,6 +25,7 @@ from ipy_autograd.rewrite.writes import target_of
 from ipy_autograd.source.site import Site
 from ipy_autograd.source.text import Edit, Source
 
+WIDTH = 96
 OF_THE_LEAF = {"grad", "data", "is_leaf", "requires_grad", "requires_grad_", "register_hook"}
 TAKES_LEAVES = re.compile(r"optim|\bgrad\b|clip_grad|backward|\b(SGD|Adam\w*|RMSprop|LBFGS)\b")
 
@@ -64,15 +66,24 @@ def needs_new_name(steps: Steps, root: str, *, keep_original: bool) -> bool:
 def edits(steps: Steps, changes: list[Change], *, keep_original: bool) -> list[Edit]:
     root = changes[0].root
     if not needs_new_name(steps, root, keep_original=keep_original):
-        return [change.statement.replace(change.text) for change in changes]
+        return [_placed(change.statement, change.text) for change in changes]
     name, anchor = _new_name(steps, root), _anchor(changes[0].statement)
     made = []
     for change in changes:
         first = change is changes[0] and anchor == change.statement
-        made.append(change.statement.replace(_renamed(change.text, root, name, first=first)))
+        made.append(_placed(change.statement, _renamed(change.text, root, name, first=first)))
     if anchor != changes[0].statement:
         made.append(anchor.insert_before(f"{name} = {root}"))
     return made + _later_reads(anchor, root, name, made)
+
+
+def _placed(statement: Site, text: str) -> Edit:
+    if not statement.owns_lines:
+        return statement.replace(
+            "\n".join(map(ast.unparse, ast.parse(text).body)) if "\n " in text else text
+        )
+    width, unit = WIDTH - len(statement.indent), statement.indent_unit
+    return statement.replace("\n".join(wrapped(line, width, unit) for line in text.split("\n")))
 
 
 def copy_before(

@@ -13,6 +13,7 @@ from ipy_autograd.rewrite.expressions import (
     binary,
     bracket,
     called,
+    laid_out,
     spelled,
     spliced,
 )
@@ -73,8 +74,8 @@ def target_of(node: ast.AST) -> ast.expr | None:
     if isinstance(node, ast.AugAssign):
         return node.target
     if isinstance(node, ast.Assign):
-        is_write = len(node.targets) == 1 and isinstance(node.targets[0], ast.Subscript)
-        return node.targets[0] if is_write else None
+        parts = (part for target in node.targets for part in getattr(target, "elts", [target]))
+        return next((part for part in parts if isinstance(part, ast.Subscript)), None)
     target = written_by(node.value if isinstance(node, ast.Expr) else node)
     while target is not None and (inner := written_by(target)):
         target = inner
@@ -123,15 +124,15 @@ def assignment(steps: Steps, node: ast.AST) -> Assignment:
     if target is None or not is_place(root := root_of(steps, target)):
         raise Unsupported
     if isinstance(node, ast.Assign):
-        if root is target:
+        if root is target or node.targets != [target]:
             raise Unsupported  # an entry of a list or dict is rebound, not written
-        return Assignment(root, target, steps.value(node.value), node.value)
+        return Assignment(root, target, _given(steps, node.value), node.value)
     old = steps.value(target)
     like = old.sample or steps.sample(root)
     if like is not None and like.kind != "tensor":
         raise Unsupported
     if isinstance(node, ast.AugAssign):
-        symbol, given = SYMBOLS[type(node.op)], steps.value(node.value)
+        symbol, given = SYMBOLS[type(node.op)], _given(steps, node.value)
         if like and like.shape and given.rank and given.dtype == "float64":
             like = replace(like, dtype=given.dtype)
         value = Value(binary(old.text, symbol, given.text), like)
@@ -141,7 +142,12 @@ def assignment(steps: Steps, node: ast.AST) -> Assignment:
         return Assignment(root, target, steps.value(ast.Constant(0)))
     if written_by(node) is target and called(node) in ("fill_", "copy_") and node.args:
         return Assignment(root, target, steps.value(node.args[0]), node.args[0])
-    return Assignment(root, target, Value(pure(steps.site.at(node)), like))
+    call = steps.site.at(node)
+    return Assignment(root, target, Value(pure(call).replace("\n" + call.indent, "\n"), like))
+
+
+def _given(steps: Steps, node: ast.expr) -> Value:
+    return Value(laid_out(steps.site.at(node)), steps.sample(node))
 
 
 def definition(use: Site) -> Site | None:

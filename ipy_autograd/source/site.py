@@ -162,16 +162,23 @@ class Site:
         first, last = self.statement, (last or self).statement
         key, unit = self.source.key, self.indent_unit
         start, end = first.span[0], last.span[1]
-        edits = [Edit(key, start, start, f"{header}\n{self.indent}{unit}")]
-        if (before := first._rest_of_lines()[0]).strip():
-            cut = start - (len(before) - len(before.rstrip(" \t;")))
-            deeper = unit if before.rstrip().endswith(":") else ""
-            indent = f"\n{self.indent}{deeper}"
-            edits = [Edit(key, cut, start, f"{indent}{header}{indent}{unit}")]
+        opening = first.block[0]
+        inline = bool(opening._rest_of_lines()[0].strip())  # as in `if a: b; c`
+        indent = f"\n{self.indent}{unit if inline else ''}"
+        edits = [Edit(key, start, start, f"{header}{indent}{unit}")]
+        if first._rest_of_lines()[0].strip():
+            edits = [first._on_new_line(f"{indent}{header}{indent}{unit}")]
+        if inline and opening != first:
+            edits.append(opening._on_new_line(indent))
         after = last._rest_of_lines()[1]
         if (rest := after.lstrip(" \t;"))[:1] not in ("", "#"):
-            edits.append(Edit(key, end, end + len(after) - len(rest), f"\n{self.indent}"))
+            edits.append(Edit(key, end, end + len(after) - len(rest), indent))
         return edits + [Edit(key, at, at, unit) for at in self._line_starts(first, last)]
+
+    def _on_new_line(self, text: str) -> Edit:
+        """Put text in place of the gap between this statement and the code to its left."""
+        start, before = self.span[0], self._rest_of_lines()[0]
+        return Edit(self.source.key, start - len(before) + len(before.rstrip(" \t;")), start, text)
 
     def _line_starts(self, first: Site, last: Site) -> list[int]:
         """Where each later line of these statements starts, blank lines and strings aside."""

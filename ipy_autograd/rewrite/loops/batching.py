@@ -14,6 +14,7 @@ from ipy_autograd.rewrite.expressions import (
     index_items,
     is_full,
     key,
+    literal,
     names,
     parse,
     subscript,
@@ -21,7 +22,7 @@ from ipy_autograd.rewrite.expressions import (
 )
 from ipy_autograd.rewrite.loops.functions import batched_call
 from ipy_autograd.rewrite.loops.layout import Axis, Batched, aligned, along, combined, common
-from ipy_autograd.rewrite.operations import RANDOM, unsafe_operand
+from ipy_autograd.rewrite.operations import RANDOM, operands, unsafe_operand
 from ipy_autograd.rewrite.steps import Steps
 
 
@@ -76,6 +77,8 @@ class Batching:
         """An expression that is the same in every round."""
         if any(RANDOM.search(called(n).replace("range", "")) for n in ast.walk(node)):
             raise Unsupported
+        if called(node) == "tolist":
+            node = operands(node)[0]  # type: ignore[arg-type]
         value = self.steps.value(node)
         shape = value.sample.shape if value.sample else ()
         if shape and not value.is_tensor:
@@ -87,18 +90,18 @@ class Batching:
         """`len(row)`, `row.shape[0]` and `row.size(0)`, which are the same in every round."""
         if isinstance(node, ast.Subscript) and getattr(node.value, "attr", "") == "shape":
             tensor, dim = node.value.value, node.slice  # type: ignore[attr-defined]
-        elif isinstance(node, ast.Call) and called(node) == "size" and len(node.args) == 1:
-            tensor, dim = node.func.value, node.args[0]  # type: ignore[attr-defined]
-        elif isinstance(node, ast.Call) and called(node) == "len":
+        elif isinstance(node, ast.Call) and called(node) == "size" and len(operands(node)) == 2:
+            tensor, dim = operands(node)
+        elif isinstance(node, ast.Call) and called(node) == "len" and node.args:
             tensor, dim = node.args[0], ast.Constant(0)
         else:
             return None
         if not names(tensor) & self.local:
             return self.steps.value(node).text
         found = self.selection(tensor)
-        if found.picks or not key(dim).lstrip("-").isdigit() or not found.base.own:
+        if found.picks:
             raise Unsupported
-        return f"{bracket(found.base.text)}.size({found.base.own[int(key(dim))]})"
+        return f"{bracket(found.base.text)}.size({found.base.position(literal(dim))})"
 
     def condition(self, node: ast.expr) -> Batched:
         before, self.in_test = self.in_test, True
@@ -240,5 +243,4 @@ class Batching:
         return [aligned(index, dims) for index in indices], dims + rest
 
     def counter(self, axis: Axis) -> Batched:
-        text = f"torch.arange({axis.bounds}, device={self.device})"
-        return Batched(text, (axis,), "int64", counts=axis)
+        return Batched(axis.counter, (axis,), "int64", counts=axis)

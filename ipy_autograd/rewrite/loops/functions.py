@@ -103,6 +103,8 @@ def _elementwise(rounds: Rounds, call: ast.Call) -> Batched:
 
 def _along(rounds: Rounds, call: ast.Call, *, paired: bool) -> Batched:
     """A reduction or an operation along a dimension, with `dim` moved past the loops' axes."""
+    if not operands(call):
+        raise Unsupported
     name, (first, *rest) = called(call), operands(call)
     reduces = name in REDUCTIONS or name in ("max", "min", "argmax", "argmin")
     if not (reduces or name in ALONG) or (name == "norm" and rest):
@@ -116,7 +118,7 @@ def _along(rounds: Rounds, call: ast.Call, *, paired: bool) -> Batched:
         raise Unsupported
     if (dim and not isinstance(number, int)) or "keepdim" in options:
         raise Unsupported
-    chosen = value.own if number is None else [value.own[int(number)]]
+    chosen = value.own if number is None else [value.position(number)]
     if name in ("max", "min") and not paired:
         name = f"a{name}"
     if len(chosen) > 1 and name not in REDUCTIONS:

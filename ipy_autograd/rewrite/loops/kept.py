@@ -17,8 +17,9 @@ from ipy_autograd.rewrite.expressions import (
     subscript,
 )
 from ipy_autograd.rewrite.operations import METADATA, SPLITS, operands
+from ipy_autograd.rewrite.rebinding import Change
 from ipy_autograd.rewrite.steps import Steps
-from ipy_autograd.rewrite.writes import definition, held_view, root_of, target_of, viewed
+from ipy_autograd.rewrite.writes import definition, held_view, is_place, root_of, target_of, viewed
 from ipy_autograd.source.site import Site
 from ipy_autograd.source.text import Edit
 
@@ -83,6 +84,19 @@ def by_index(steps: Steps, found: Lineage) -> list[Edit]:
     return edits
 
 
+def row_by_row(steps: Steps, found: Lineage, changes: list[Change]) -> list[Edit]:
+    """For a loop over rows that are built out of place: scatter each new row into the tensor."""
+    (loop, name, over), *outer = found.loops
+    if outer or over is not found.root or not is_place(over):
+        raise Unsupported
+    if any(c.root != key(name) or c.statement.loops[:1] != [loop] for c in changes):
+        raise Unsupported
+    tensor, index = steps.value(over).text, steps.branch().fresh(f"{stem(key(name))}_index")
+    back = f"{tensor} = {tensor}.select_scatter({key(name)}, dim=0, index={index})"
+    edits = by_index(steps, found)
+    return edits + [change.statement.replace(f"{change.text}\n{back}") for change in changes]
+
+
 def _indexed(steps: Steps, over: ast.expr, index: str) -> tuple[str, str]:
     tensor, how = bracket(steps.value(_tensor_of(over)).text), called(over)
     if not isinstance(over, ast.Call) or how not in SPLITS:
@@ -101,8 +115,7 @@ def _indexed(steps: Steps, over: ast.expr, index: str) -> tuple[str, str]:
         width = f"({length} + {width} - 1) // {width}"
     part = f"{index} : {index} + {width}"
     items = [":"] * int(dim) + [part] if int(dim) >= 0 else ["...", part] + [":"] * (-1 - int(dim))
-    text = f"{tensor}[{', '.join(items)}]" if int(dim) < 0 else subscript(tensor, items)
-    return f"range(0, {length}, {width})", text
+    return f"range(0, {length}, {width})", subscript(tensor, items)
 
 
 def copied_reads(steps: Steps, loop: Site, found: Lineage) -> list[Edit]:

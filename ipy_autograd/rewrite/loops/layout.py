@@ -9,11 +9,14 @@ from ipy_autograd.rewrite.expressions import Unsupported, binary, bracket, subsc
 
 @dataclass(frozen=True)
 class Axis:
-    """One loop. `length` is sampled; `bounds` are the arguments of a `range` that counts it."""
+    """One loop. `length` is sampled, and `counter` names the tensor of its indices.
+
+    `from_zero` says that it starts at zero and has the same length whenever it runs.
+    """
 
     number: int
     length: int | None
-    bounds: str
+    counter: str
     from_zero: bool = True
 
 
@@ -43,6 +46,12 @@ class Batched:
     @property
     def own(self) -> list[int]:
         return [position for position, dim in enumerate(self.dims) if dim is None]
+
+    def position(self, dim: float | None) -> int:
+        """Where a dimension of one round's value lies."""
+        if not isinstance(dim, int) or not -len(self.own) <= dim < len(self.own):
+            raise Unsupported
+        return self.own[dim]
 
     def derived(self, text: str, dtype: str | None = None) -> Batched:
         """Another value with these dimensions."""

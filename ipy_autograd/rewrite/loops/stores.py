@@ -48,6 +48,8 @@ class Store:
             return self._masked(found)
         if set(rounds.axes) <= found.base.axes | {index.counts for index in indices}:
             rounds.touch(found.base)
+            if isinstance(self.op, (ast.Add, ast.Sub)) and not any(index.own for index in indices):
+                return self._added(found)
             return self._indexed(found, rounds.value(self.result), accumulate=False)
         return self._shared(found, indices)
 
@@ -55,13 +57,16 @@ class Store:
         """Two rounds may write the same element, so nothing else may depend on their order."""
         rounds = self.rounds
         rounds.accesses.append((key(parse(found.base.text)), set(), replace(found.base, dims=())))
-        value = rounds.value(self.given)
         if not set(rounds.axes) <= found.base.axes.union(*(index.axes for index in indices)):
             raise Unsupported
-        if self.op is None and not value.is_tensor:
+        if self.op is None and not (value := rounds.value(self.given)).is_tensor:
             return self._indexed(found, value, accumulate=False)
         if not isinstance(self.op, (ast.Add, ast.Sub)) or any(index.own for index in indices):
             raise Unsupported
+        return self._added(found)
+
+    def _added(self, found: Selection) -> str:
+        value = self.rounds.value(self.given)
         if isinstance(self.op, ast.Sub):
             value = replace(value, text=unary("-", value.text))
         return self._indexed(found, value, accumulate=True)
@@ -79,7 +84,8 @@ class Store:
                 if not value.is_tensor and not accumulate:
                     return f"{tensor}.index_fill({position}, {index.text}, {value.text})"
                 if value.dims == dims and accumulate:
-                    return f"{tensor}.index_add({position}, {index.text}, {self._new(base, value, dims)})"
+                    new = self._new(base, value, dims)
+                    return f"{tensor}.index_add({position}, {index.text}, {new})"
         texts, dims = rounds.index_tensors(found)
         texts = [t if _is_tensor_text(t, rounds, found) else f"torch.tensor({t})" for t in texts]
         listed = f"({', '.join(texts)}{',' * (len(texts) == 1)})"

@@ -13,7 +13,6 @@ from ipy_autograd.rewrite.expressions import (
     key,
     mentions,
     names,
-    spliced,
     stored,
     unary,
 )
@@ -22,12 +21,12 @@ from ipy_autograd.rewrite.loops.functions import batched_pair
 from ipy_autograd.rewrite.loops.kept import iterated, lineage
 from ipy_autograd.rewrite.loops.layout import Axis, Batched, aligned, along, combined, common
 from ipy_autograd.rewrite.loops.stores import Store
+from ipy_autograd.rewrite.loops.tidying import is_dotted, tidied
 from ipy_autograd.rewrite.operations import ELEMENTWISE
 from ipy_autograd.rewrite.rebinding import Change
 from ipy_autograd.rewrite.steps import Steps
 from ipy_autograd.rewrite.writes import is_place, target_of
 from ipy_autograd.source.site import Site
-from ipy_autograd.source.text import Source
 
 COPIES = ELEMENTWISE - {"detach", "float", "double", "half", "long", "int", "bool"} | {"clone"}
 METHODS: dict[str, ast.operator | None] = {
@@ -48,7 +47,7 @@ def vectorised(steps: Steps, loop: Site, root: ast.expr) -> Change:
     nest = Nest(Batching(steps, written, local, f"{name}.device"), loop)
     nest.run([loop.node])
     nest.check_independence()
-    return Change(loop, name, _tidied(steps.lines, local))
+    return Change(loop, name, tidied(steps.lines, local, nest.counters))
 
 
 def _needed_after(loop: Site, name: str) -> bool:
@@ -71,6 +70,7 @@ class Nest:
         self.rounds, self.steps, self.loop = rounds, rounds.steps, loop
         self.depths: dict[str, int] = {}  # how many loops were open when a name was bound
         self.opened = 0
+        self.counters: set[str] = set()
         tokens = tokenize.generate_tokens(io.StringIO(loop.text + "\n").readline)
         self.comments = [
             (loop.line + token.start[0] - 1, token.string)
@@ -98,7 +98,11 @@ class Nest:
             if isinstance(node, ast.If) and isinstance(node.body[-1], ast.Continue):
                 if block is not getattr(self.loop.at(node).loops[0].node, "body", None):
                     raise Unsupported
-                self._branch(node.test, node.body[:-1], node.orelse + block[position + 1 :])
+                taken, rest = node.body[:-1], node.orelse + block[position + 1 :]
+                if taken:
+                    self._branch(node.test, taken, rest)
+                else:
+                    self._branch(_negated(node.test), rest, [])
                 return
             self._statement(node)
 
@@ -131,7 +135,7 @@ class Nest:
             raise Unsupported
         self.opened += 1
         if isinstance(node.iter, ast.Call) and called(node.iter) == "range":
-            axis = self._range(node.iter)
+            axis = self._range(node.iter, key(node.target))
             rounds.bound[key(node.target)] = rounds.counter(axis)
         else:
             axis = self._rows(pairs)
@@ -140,13 +144,24 @@ class Nest:
         rounds.axes.pop()
         rounds.bound = {n: v for n, v in rounds.bound.items() if n in before.keys() - stored(node)}
 
-    def _range(self, call: ast.Call) -> Axis:
+    def _axis(self, counter: str, bounds: str, length: int | None, *, from_zero: bool) -> Axis:
+        self.steps.assign(counter, f"torch.arange({bounds}, device={self.rounds.device})")
+        self.counters.add(counter)
+        return Axis(self.opened, length, counter, from_zero)
+
+    def _range(self, call: ast.Call, counter: str) -> Axis:
         bounds, sample = [self.rounds.value(node) for node in call.args], self.steps.sample(call)
         if any(bound.dims for bound in bounds):
             raise Unsupported
         texts = [bound.text for bound in bounds]
         length = sample.shape[0] if sample and sample.shape else None
-        return Axis(self.opened, length, ", ".join(texts), texts[:-1] in ([], ["0"]))
+        # The sample is of one run of the loop: `range(lengths[b])` may be shorter in the next.
+        changing = set().union(*(stored(outer.node) for outer in self.loop.loops))
+        end = call.args[-1]
+        is_size = self.rounds.size(end) is not None
+        steady = is_size or not (bounds[-1].is_tensor or names(end) & changing)
+        from_zero = steady and texts[:-1] in ([], ["0"])
+        return self._axis(counter, ", ".join(texts), length, from_zero=from_zero)
 
     def _rows(self, pairs: list[tuple[ast.expr, ast.expr | None]]) -> Axis:
         rounds, tensors = self.rounds, {}
@@ -161,10 +176,12 @@ class Nest:
             raise Unsupported  # zip stops at the shortest
         first = next(iter(tensors.values()))
         size = f"{first.text}.size({first.own[0]})" if first.own[0] else f"len({first.text})"
-        axis = Axis(self.opened, next(iter(lengths), None), size)
+        counter = next((key(target) for target, over in pairs if over is None), "")
+        counter = counter or self.steps.fresh(f"{key(pairs[0][0])}_index")
+        axis = self._axis(counter, size, next(iter(lengths), None), from_zero=True)
         for target, over in pairs:
             tensor = tensors.get(key(target)) if over else None
-            if tensor and not tensor.is_view and self.rounds.varies(over or target):
+            if tensor and not tensor.is_view and not is_dotted(tensor.text):
                 tensor = replace(tensor, text=self.steps.named(tensor.text, f"all_{key(target)}"))
             rounds.bound[key(target)] = (
                 along(tensor, tensor.own[0], axis) if tensor else rounds.counter(axis)
@@ -258,30 +275,13 @@ class Nest:
         return bool(values) and fresh and name in self.depths
 
 
+def _negated(test: ast.expr) -> ast.expr:
+    is_negation = isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not)
+    return test.operand if is_negation else ast.UnaryOp(ast.Not(), test)  # type: ignore[attr-defined]
+
+
 def _name_for(test: ast.expr) -> str:
     op = test.ops[0] if isinstance(test, ast.Compare) and len(test.ops) == 1 else None
     if isinstance(op, (ast.Gt, ast.GtE)):
         return "is_above"
     return "is_below" if isinstance(op, (ast.Lt, ast.LtE)) else "is_selected"
-
-
-def _tidied(lines: list[str], local: set[str]) -> str:
-    """Without the steps that only give a tensor a second name."""
-    source = Source("", "\n".join(lines))
-    module = Site(source, source.tree)
-    steps = module.walk(ast.Assign)
-    for first, second in zip(steps, steps[1:]):
-        name, value = key(first.node.targets[0]), first.at(first.node.value)
-        if name not in local or first.parent != second.parent or first.parent != module:
-            continue
-        uses = [use for use in mentions(module, name) if use.span[0] > first.span[1]]
-        reads = [use for use in uses if second.at(second.node.value).contains(use)]
-        rebinds = key(second.node.targets[0]) == name
-        is_alias = isinstance(value.node, (ast.Name, ast.Attribute))
-        handed_on = key(second.node.value) == name
-        if (is_alias or handed_on) and (rebinds or len(uses) == len(reads)):
-            lines = list(lines)
-            lines[second.line - 1] = spliced(second, [(use, value.text) for use in reads])
-            del lines[first.line - 1]
-            return _tidied(lines, local)
-    return "\n".join(lines)
