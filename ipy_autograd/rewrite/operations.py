@@ -64,7 +64,7 @@ def unsafe_operand(node: ast.AST) -> tuple[ast.expr, str] | None:
     that cannot."""
     name = called(node)
     if isinstance(node, ast.BinOp):
-        name = {ast.Div: "div", ast.Pow: "pow"}.get(type(node.op), "")  # type: ignore[arg-type]
+        name = {ast.Div: "div", ast.Pow: "pow"}.get(type(node.op), "")
         given = [node.left, node.right]
     else:
         given = operands(node) if isinstance(node, ast.Call) else []

@@ -52,7 +52,7 @@ def _written_back(steps: Steps, name: ast.expr) -> ast.expr:
 def neighbours(steps: Steps, statement: Site) -> list[Site]:
     """The statements of the same forward pass that write the same tensor, this one among them."""
     own = _root_key(steps, statement)
-    found = []
+    found: list[Site] = []
     for other in statement.scope.walk(ast.Assign, ast.AugAssign, ast.Expr):
         if other.scope != statement.scope:
             continue

@@ -132,7 +132,7 @@ class Batching:
             return reduce(lambda a, b: combined(a, "&", b), tests)
         if isinstance(node, ast.BoolOp) and self.in_test:
             symbol = "&" if isinstance(node.op, ast.And) else "|"
-            tests = map(self._truth, node.values)  # type: ignore[assignment]
+            tests = map(self._truth, node.values)
             return reduce(lambda a, b: combined(a, symbol, b), tests)
         if isinstance(node, ast.UnaryOp):
             negates = isinstance(node.op, ast.Not)

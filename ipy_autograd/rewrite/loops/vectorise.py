@@ -116,8 +116,8 @@ class Nest:
         elif isinstance(node, ast.Assign) and len(node.targets) == 1:
             self._assign(node.targets[0], node.value)
         elif isinstance(node, ast.Expr) and isinstance(call := node.value, ast.Call):
-            target, name = getattr(call.func, "value", None), called(call)
-            if target is None or target_of(node) is not target:
+            target, name = target_of(node), called(call)
+            if target is None or target is not getattr(call.func, "value", None):
                 raise Unsupported
             if name == "zero_":
                 self._store(target, ast.Constant(0), None)
