@@ -117,7 +117,7 @@ class Nest:
             self._assign(node.targets[0], node.value)
         elif isinstance(node, ast.Expr) and isinstance(call := node.value, ast.Call):
             target, name = target_of(node), called(call)
-            if target is None or target is not getattr(call.func, "value", None):
+            if getattr(call.func, "value", None) is not target or target is None:
                 raise Unsupported
             if name == "zero_":
                 self._store(target, ast.Constant(0), None)
