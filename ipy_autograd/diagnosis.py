@@ -1,0 +1,136 @@
+"""One report on its way from the first look to the worker's last word."""
+
+from __future__ import annotations
+
+import threading
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+
+from ipy_autograd.boundary import own_errors_caught
+from ipy_autograd.report import Finding, Report
+from ipy_autograd.worker.job import Answer, Job
+from ipy_autograd.worker.process import Stopped, Worker
+
+
+class WorkerBug(Exception):
+    """Our own code failed in the worker. The text is its traceback."""
+
+
+class Diagnosis:
+    """`backwards` is how many a cell under %%gradcheck ran; None for an error."""
+
+    def __init__(
+        self, first: Report, show: Callable[[Report], None], backwards: int | None = None
+    ) -> None:
+        self._first, self._show, self._backwards = first, show, backwards
+        self.report = self._merged(Answer())
+        self._cancelled, self._ended = threading.Event(), threading.Event()
+        self._ended.set()
+
+    def announce(self) -> None:
+        self._publish(Answer(progress="replaying on copies"))
+
+    def conclude(self, *notes: str) -> None:
+        """End without the worker."""
+        self._publish(Answer(notes=notes))
+
+    def verify(self, worker: Worker, job: Job, deadline: float, *, in_background: bool) -> None:
+        self._ended.clear()
+        if in_background:
+            arguments = worker, job, deadline
+            threading.Thread(target=self._follow, args=arguments, daemon=True).start()
+        else:
+            self._follow(worker, job, deadline)
+
+    def cancel(self) -> None:
+        self._cancelled.set()
+        self._ended.wait()
+
+    def wait(self) -> Report:
+        try:
+            self._ended.wait()
+        except KeyboardInterrupt:
+            self.cancel()
+            raise
+        return self.report
+
+    def _follow(self, worker: Worker, job: Job, deadline: float) -> None:
+        answer, stopped = Answer(), None
+        with own_errors_caught():
+            try:
+                for latest in worker.answers(job, deadline, self._cancelled):
+                    if latest.crash:
+                        stopped = "ipy_autograd failed in the replay."
+                        raise WorkerBug(latest.crash)
+                    answer = latest
+                    if answer.progress:
+                        self._publish(answer)
+            except Stopped as stop:
+                stopped = str(stop)
+            except KeyboardInterrupt:
+                stopped = "Verification was interrupted."
+            finally:
+                try:
+                    self._publish(_ended(answer, stopped))
+                finally:
+                    self._ended.set()
+
+    def _publish(self, answer: Answer) -> None:
+        self.report = self._merged(answer)
+        self._show(self.report)
+
+    def _merged(self, answer: Answer) -> Report:
+        first = self._first
+        findings = first.findings if answer.findings is None else answer.findings
+        if self._backwards is None and answer.findings:
+            findings = (_with_facts(answer.findings[0], first.findings[0]), *findings[1:])
+        report = replace(
+            first,
+            findings=findings,
+            gradients=answer.gradients or first.gradients,
+            notes=(*first.notes, *filter(None, answer.notes)),
+            progress=answer.progress,
+        )
+        if self._backwards is None:
+            return report
+        return replace(report, summary=_summary(report, answer.checked, self._backwards))
+
+
+def _ended(answer: Answer, stopped: str | None) -> Answer:
+    if stopped is None:
+        return replace(answer, progress=None)
+    findings = answer.findings and tuple(_left_unverified(f) for f in answer.findings)
+    return replace(answer, findings=findings, notes=(*answer.notes, stopped), progress=None)
+
+
+def _left_unverified(finding: Finding) -> Finding:
+    fixes = (
+        fix
+        if fix.status == "verified"
+        else replace(fix, reason=fix.reason or "its test did not end")
+        for fix in finding.fixes
+    )
+    return replace(finding, fixes=tuple(fixes))
+
+
+def _with_facts(found: Finding, first: Finding) -> Finding:
+    """What the kernel saw of the real tensor fills in what the replay did not."""
+    tensor = found.tensor or first.tensor
+    if tensor and first.tensor and first.tensor.version is not None:
+        tensor = replace(
+            tensor, version=first.tensor.version, saved_version=first.tensor.saved_version
+        )
+    return replace(found, tensor=tensor, graph=found.graph or first.graph)
+
+
+def _summary(report: Report, checked: int, backwards: int) -> str:
+    if not backwards and not report.gradients:
+        return "Nothing to check: the cell ran no backward. Name a loss with `--loss EXPR`."
+    faults = sum(finding.severity != "note" for finding in report.findings)
+    counts = Counter(row.status for row in report.gradients)
+    rest = "".join(f", {n} {status}" for status, n in sorted(counts.items()) if status != "ok")
+    verdict = f"{faults} fault{'s' * (faults > 1)} found" if faults else "No fault found"
+    verdict = verdict if faults or not report.progress else "Checking"
+    looked = f" Checked {checked} of {backwards} backwards numerically." if backwards > 1 else ""
+    return f"{verdict}: {counts['ok']} of {len(report.gradients)} gradients ok{rest}.{looked}"

@@ -1,0 +1,185 @@
+"""Plugs into the shell, and takes all of it out again."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import sys
+from types import TracebackType
+from typing import Any, ClassVar
+
+from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult, InteractiveShell
+
+from ipy_autograd.boundary import own_errors_caught
+from ipy_autograd.gradcheck import Check, GradientFault, HeaderRemover
+from ipy_autograd.hints import Hints
+from ipy_autograd.magics import AutogradMagics
+from ipy_autograd.session import Session
+from ipy_autograd.source.record import Cell
+
+# Errors of other types may wrap one of ours. They are met after the cell, in `_after_cell`.
+HANDLED = (RuntimeError, TypeError, ValueError, AttributeError)
+OWN_FOLDER = os.path.dirname(__file__) + os.sep
+
+
+class Extension:
+    _loaded: ClassVar[Extension | None] = None
+
+    @classmethod
+    def load(cls, shell: InteractiveShell) -> None:
+        if cls._loaded is None or cls._loaded._shell is not shell:
+            cls.unload()
+            cls._loaded = cls(shell)
+
+    @classmethod
+    def unload(cls) -> None:
+        if cls._loaded is not None:
+            cls._loaded._remove()
+            cls._loaded = None
+
+    def __init__(self, shell: InteractiveShell) -> None:
+        self._shell = shell
+        self._session = Session.current = session = Session(shell)
+        self._enabled, self._depth = True, 0
+        self._cell: Cell | None = None
+        self._check: Check | None = None
+        self._error: BaseException | None = None
+        self._error_before: object = None
+        self._explained = False
+        self._hints, self._remover = Hints(), HeaderRemover(session)
+        self._magics = AutogradMagics(session, self._switch)
+        history = shell.history_manager.input_hist_raw if shell.history_manager else []
+        for count, typed in enumerate(history[1:], 1):
+            self._cell = session.record.add(count, typed)
+        self._earlier = shell.custom_exceptions, shell.CustomTB
+        shell.set_custom_exc((*shell.custom_exceptions, *HANDLED), self._handle)
+        self._handler = shell.CustomTB
+        shell.events.register("pre_run_cell", self._before_cell)
+        shell.events.register("post_run_cell", self._after_cell)
+        shell.input_transformers_cleanup.append(self._remover)
+        shell.register_magics(self._magics)
+        self._completer = lambda shell, event: self._magics.complete(shell, event)
+        shell.set_hook("complete_command", self._completer, str_key="%autograd")
+        shell.configurables.append(session.settings)
+        atexit.register(session.close)
+
+    def _remove(self) -> None:
+        shell, session = self._shell, self._session
+        self._enabled, Session.current = False, None
+        self._end_check()
+        session.close()
+        atexit.unregister(session.close)
+        self._hints.remove()
+        if shell.CustomTB is self._handler:
+            shell.custom_exceptions, shell.CustomTB = self._earlier
+        shell.events.unregister("pre_run_cell", self._before_cell)
+        shell.events.unregister("post_run_cell", self._after_cell)
+        shell.input_transformers_cleanup.remove(self._remover)
+        shell.magics_manager.magics["line"].pop("autograd", None)
+        shell.magics_manager.magics["cell"].pop("gradcheck", None)
+        shell.magics_manager.registry.pop(type(self._magics).__name__, None)
+        shell.strdispatchers["complete_command"].strs.pop("%autograd", None)
+        ours = (session.settings, self._magics)
+        shell.configurables[:] = [c for c in shell.configurables if c not in ours]
+
+    def _switch(self, on: bool | None) -> bool:
+        if on is not None:
+            self._enabled = self._hints.enabled = on
+        if on is False:
+            self._session.close()
+        return self._enabled
+
+    def _before_cell(self, info: ExecutionInfo) -> None:
+        self._depth += 1
+        with own_errors_caught():
+            shell, record, typed = self._shell, self._session.record, info.raw_cell or ""
+            options = self._remover.options(typed)
+            if self._depth > 1 and self._cell and not (options and self._check is None):
+                code = shell.transform_cell(typed)
+                name = shell.compile.get_code_name(typed, code, shell.execution_count)
+                record.add_body(self._cell, name, typed)
+                return
+            count = len(shell.history_manager.input_hist_raw) if shell.history_manager else 0
+            count = count if shell.execution_count - count in (0, 1) else shell.execution_count
+            self._cell = record.add(count, typed, getattr(info, "cell_id", None))
+            self._error, self._explained = None, False
+            self._error_before = getattr(sys, "last_value", None)
+            if options:
+                self._check = Check(self._session, self._cell, options)
+
+    def _handle(
+        self,
+        shell: InteractiveShell,
+        kind: type[BaseException],
+        error: BaseException,
+        trace: TracebackType | None,
+        tb_offset: int | None = None,
+    ) -> Any:
+        if self._check:
+            self._check.stop()
+            _drop_own_frames(trace)
+        earlier_kinds, earlier_handler = self._earlier
+        if isinstance(error, earlier_kinds):
+            shown = earlier_handler(kind, error, trace, tb_offset=tb_offset)
+        else:
+            shown = shell.showtraceback((kind, error, trace), tb_offset=tb_offset)
+        self._error = error
+        if self._depth <= 1:  # inside %%capture, the card would be captured too
+            with own_errors_caught():
+                self._explain()
+        return shown
+
+    def _after_cell(self, result: ExecutionResult | None) -> None:
+        if result is None or not self._depth:  # the cell that loaded us
+            return
+        self._depth -= 1
+        self._error = self._error or result.error_in_exec
+        if self._depth:
+            return
+        with own_errors_caught():
+            try:
+                self._finish_cell(result)
+            finally:
+                self._error = self._error_before = None
+
+    def _finish_cell(self, result: ExecutionResult) -> None:
+        check = self._end_check()
+        latest = getattr(sys, "last_value", None)
+        if self._error is None and result.success and latest is not self._error_before:
+            self._error = latest  # %run, and %time on IPython 7, show an error and swallow it
+        if self._cell:
+            self._cell.failed = self._error is not None or not result.success
+        if self._error is not None:
+            self._explain()
+        elif check and result.success:
+            check.report()
+            if check.options.strict:
+                self._fail_on_finding(result)
+
+    def _end_check(self) -> Check | None:
+        check, self._check = self._check, None
+        if check:
+            check.stop()
+        return check
+
+    def _explain(self) -> None:
+        if self._enabled and not self._explained and self._error is not None and self._cell:
+            self._explained = True
+            self._session.on_error(self._error, self._cell)
+
+    def _fail_on_finding(self, result: ExecutionResult) -> None:
+        report = self._session.last_report()
+        alarms = [f for f in report.findings if f.severity != "note"] if report else []
+        if alarms:
+            result.error_in_exec = error = GradientFault(f"{alarms[0].kind}: {alarms[0].title}")
+            self._shell.last_execution_succeeded = False
+            self._shell.showtraceback((GradientFault, error, None), exception_only=True)
+
+
+def _drop_own_frames(trace: TracebackType | None) -> None:
+    """The tracer stands between the user's line and torch, and is no part of their error."""
+    while trace and trace.tb_next:
+        if trace.tb_next.tb_frame.f_code.co_filename.startswith(OWN_FOLDER):
+            trace.tb_next = trace.tb_next.tb_next
+        else:
+            trace = trace.tb_next

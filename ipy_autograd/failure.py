@@ -1,0 +1,49 @@
+"""An exception of ours, and the report that can be given at once."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import dataclass
+
+from ipy_autograd.observe import remote
+from ipy_autograd.observe.errors import classify, message_of
+from ipy_autograd.report import Finding, Location, Report
+from ipy_autograd.source.locator import Locator
+from ipy_autograd.source.record import Record
+from ipy_autograd.torch_facts.advice import ADVICE
+
+
+@dataclass(frozen=True)
+class Failure:
+    """`raised_at` is None where a replay could not bring the error back."""
+
+    kind: str
+    report: Report
+    raised_at: Location | None
+
+    @classmethod
+    def of(cls, exception: BaseException, record: Record | None) -> Failure | None:
+        locator = Locator(record.origin) if record else Locator()
+        found = classify(exception, locator)
+        if found is None:
+            return None
+        error, kind = found
+        advice = ADVICE[kind]
+        finding = Finding(
+            kind,
+            "error",
+            advice.title,
+            advice.explanation,
+            options=advice.options,
+            false_cure=advice.false_cure,
+        )
+        if elsewhere := remote.read(message_of(error), record):
+            place = None if elsewhere.is_rank else elsewhere.line
+            return cls(kind, Report((elsewhere.added_to(finding, record),)), place)
+        frames = locator.frames(error.__traceback__)
+        if not frames or "torch" not in sys.modules:
+            return cls(kind, Report((finding,)), None)
+        from ipy_autograd.observe.postmortem import first_look
+
+        finding = first_look(error, kind, locator, finding)
+        return cls(kind, Report((finding,)), frames[-1][0].location())

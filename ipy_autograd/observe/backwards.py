@@ -1,0 +1,109 @@
+"""What each call of backward did to the leaves."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ipy_autograd.observe.events import Backward, Operation, Trace
+from ipy_autograd.observe.ledger import Ledger
+from ipy_autograd.torch_facts import graph, private
+from ipy_autograd.torch_facts.tensors import dense, gradient_of, is_nonfinite, is_nonzero, read
+
+SKETCHED_BACKWARDS, SKETCH_SIZE = 6, 4096
+
+
+def sketch(tensor: Tensor) -> Tensor:
+    """A copy of a small tensor; of a large one, a sample and the means of its stretches."""
+    with private.unobserved():
+        numbers = dense(tensor)
+        if numbers.numel() <= SKETCH_SIZE:
+            return numbers.to("cpu", copy=True)
+        flat = numbers.flatten()
+        width = len(flat) // (SKETCH_SIZE // 2)
+        flat = flat if flat.is_floating_point() or flat.is_complex() else flat.double()
+        whole = len(flat) // width * width
+        means = flat[:whole].view(-1, width).mean(1)
+        return torch.cat([flat[::width], means, flat[whole:]]).cpu()
+
+
+class BackwardWatch:
+    def __init__(self, trace: Trace, ledger: Ledger, nans: bool, audit: Any) -> None:
+        self._trace, self._ledger, self._nans, self._audit = trace, ledger, nans, audit
+
+    def run(
+        self, operation: Operation, roots: list[Tensor], func: Any, args: Any, kwargs: Any
+    ) -> Any:
+        trace = self._trace
+        before = {key: _stamp(leaf) for key, leaf in trace.leaves.items()}
+        carried = {key for key, leaf in trace.leaves.items() if is_nonzero(gradient_of(leaf))}
+        losses = tuple(sketch(root) for root in roots if not read(root, "is_meta"))
+        event = Backward(operation, operation.inputs, losses, carried)
+        trace.backwards.append(event)
+        if self._nans:
+            _NanTrail(event, trace.operations).follow(roots)
+        call = partial(func, *args, **kwargs)
+        try:
+            if self._audit is None:
+                result = call()
+            else:
+                result = self._audit.backward(call, roots, _seeds(len(roots), args, kwargs))
+        except Exception:
+            trace.failed = operation
+            raise
+        self._note_gradients(event, before)
+        return result
+
+    def _note_gradients(self, event: Backward, before: dict[int, tuple[Any, Any]]) -> None:
+        event.finished = True
+        for key, (old, version) in before.items():
+            gradient, now = _stamp(self._trace.leaves[key])
+            if gradient is None or gradient is old and now == version or read(gradient, "is_meta"):
+                continue
+            event.received.add(key)
+            numbers = sketch(gradient)  # a mean is not finite if any of its terms is not
+            if len(self._trace.backwards) <= SKETCHED_BACKWARDS:
+                event.sketches[key] = numbers
+            if is_nonfinite(numbers):
+                event.nonfinite.add(key)
+            elif not is_nonzero(numbers) and not is_nonzero(gradient):
+                event.zero.add(key)
+
+
+def _stamp(leaf: Tensor) -> tuple[Tensor | None, int | None]:
+    gradient = gradient_of(leaf)
+    return gradient, None if gradient is None else read(gradient, "_version")
+
+
+def _seeds(count: int, args: Any, kwargs: dict[str, Any]) -> list[Tensor | None]:
+    given = args[1] if len(args) > 1 else kwargs.get("gradient", kwargs.get("grad_tensors"))
+    return list(given) if isinstance(given, (list, tuple)) else [given] * count
+
+
+class _NanTrail:
+    """Finds the operation whose backward first made a NaN or Inf that reaches a leaf."""
+
+    def __init__(self, event: Backward, operations: list[Operation]) -> None:
+        self._event, self._operations = event, operations
+        self._sequences = [operation.sequence for operation in operations]
+        self._blame: dict[Any, int] = {}
+
+    def follow(self, roots: list[Tensor]) -> None:
+        for node in graph.nodes(roots):
+            node.register_hook(partial(self._after, node))
+
+    def _after(self, node: Any, to_inputs: Any, from_outputs: Any) -> None:
+        inherited = any(map(is_nonfinite, from_outputs))
+        source = self._blame.get(node) if inherited else None
+        source = private.sequence_number(node) if source is None else source
+        for gradient, (behind, _) in zip(to_inputs, node.next_functions):
+            if behind is None or not is_nonfinite(gradient):
+                continue
+            self._blame.setdefault(behind, source)
+            if type(behind).__name__ == "AccumulateGrad" and self._event.nan_source is None:
+                index = bisect_right(self._sequences, source) - 1
+                self._event.nan_source = self._operations[index] if index >= 0 else None

@@ -1,0 +1,134 @@
+"""The user's own names for their objects, found without running any code of theirs."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections import OrderedDict, defaultdict, deque
+from collections.abc import Iterator, Mapping
+from itertools import islice
+from types import FrameType, GetSetDescriptorType, ModuleType
+from typing import Any
+
+from torch import Tensor, nn
+
+from ipy_autograd.torch_facts.tensors import gradient_of, is_tensor, read
+
+MISSING: Any = object()
+MOST_OBJECTS, MOST_ITEMS, DEEPEST = 20_000, 200, 10
+SHELL_NAMES = re.compile(r"_+$|_i*\d*$|_[iod]h$|__.*__$|(In|Out|exit|quit|get_ipython)$")
+MODULE_TABLES = ("_parameters", "_buffers", "_modules")
+
+
+def attributes(value: Any) -> dict[str, Any]:
+    """What is stored on an object. Properties and `__getattr__` are not asked."""
+    kind = type(value)
+    if issubclass(kind, (type, ModuleType)):
+        return {}
+    slot = next((vars(k)["__dict__"] for k in kind.__mro__ if "__dict__" in vars(k)), None)
+    stored = slot.__get__(value) if isinstance(slot, GetSetDescriptorType) else {}
+    if not issubclass(kind, nn.Module):
+        return stored
+    tables = {k: v for table in MODULE_TABLES for k, v in stored.get(table, {}).items()}
+    return tables | {k: v for k, v in stored.items() if not k.startswith("_")}
+
+
+def _children(path: str, value: Any) -> Iterator[tuple[str, Any]]:
+    kind = type(value)
+    if kind in (dict, OrderedDict, defaultdict):
+        for key, item in islice(value.items(), MOST_ITEMS):
+            if type(key) in (str, int):
+                yield f"{path}[{key!r}]", item
+    elif kind in (list, deque) or issubclass(kind, tuple):
+        items = tuple.__iter__(value) if issubclass(kind, tuple) else value
+        yield from ((f"{path}[{n}]", item) for n, item in enumerate(islice(items, MOST_ITEMS)))
+    elif not is_tensor(value) and not _is_foreign(kind):
+        keyed = issubclass(kind, (nn.ModuleDict, nn.ParameterDict))
+        for key, item in attributes(value).items():
+            if key.isdigit():
+                yield f"{path}[{key}]", item
+            elif not key.startswith("_"):
+                yield (f"{path}[{key!r}]" if keyed else f"{path}.{key}"), item
+
+
+def _is_foreign(kind: type) -> bool:
+    """Objects of the shell and of plotting libraries lead everywhere and hold no weights."""
+    return str(kind.__module__).startswith(("IPython", "ipy", "matplotlib", "logging", "tqdm"))
+
+
+def named_objects(*scopes: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    """Every path to a value, shortest first. A shared container is entered once."""
+    named = [(k, v) for s in scopes for k, v in list(s.items()) if not SHELL_NAMES.match(k)]
+    # Models come first, so that a weight is named through its model and not its optimizer.
+    named.sort(key=lambda pair: not issubclass(type(pair[1]), (nn.Module, Tensor)))
+    queue, entered = deque((k, v, 0) for k, v in named), set()
+    for _ in range(MOST_OBJECTS):
+        if not queue:
+            return
+        path, value, depth = queue.popleft()
+        yield path, value
+        if depth < DEEPEST and id(value) not in entered:
+            entered.add(id(value))
+            children = [(p, item, depth + 1) for p, item in _children(path, value)]
+            if issubclass(type(value), nn.Module):
+                queue.extendleft(reversed(children))
+            else:
+                queue.extend(children)
+
+
+class Names:
+    """The best name of each tensor that the scopes can reach."""
+
+    def __init__(self, *scopes: Mapping[str, Any]) -> None:
+        self.tensors: dict[int, tuple[str, Tensor]] = {}
+        for path, value in named_objects(*scopes):
+            if is_tensor(value):
+                known = self.tensors.get(id(value))
+                if known is None or _rank(path, value) < _rank(known[0], value):
+                    self.tensors[id(value)] = path, value
+
+    def of(self, tensor: Tensor | None) -> str | None:
+        return self.tensors.get(id(tensor), (None,))[0]
+
+    def of_memory(self, tensor: Tensor) -> tuple[str, Tensor] | None:
+        """This tensor if it is named, or else the largest named one that shares its memory."""
+        if id(tensor) in self.tensors or (storage := read(tensor, "untyped_storage")) is None:
+            return self.tensors.get(id(tensor))
+        sharing = [p for p in self.tensors.values() if read(p[1], "untyped_storage") is storage]
+        return max(sharing, key=lambda pair: read(pair[1], "numel", 0), default=None)
+
+
+def _rank(path: str, tensor: Tensor) -> tuple[bool, bool]:
+    """A loop's `p` is a worse name for a weight than the path through its model."""
+    loose = issubclass(type(tensor), nn.Parameter) and path.isidentifier()
+    return "param_groups" in path, loose
+
+
+def evaluate(node: ast.AST, frame: FrameType | Mapping[str, Any]) -> Any:
+    """The value of a chain of names, stored attributes and plain items; else MISSING."""
+    if isinstance(node, ast.Constant):
+        return node.value
+    if isinstance(node, ast.Name):
+        scopes = (frame.f_locals, frame.f_globals) if isinstance(frame, FrameType) else (frame,)
+        return next((scope[node.id] for scope in scopes if node.id in scope), MISSING)
+    if not isinstance(node, (ast.Attribute, ast.Subscript)):
+        return MISSING
+    owner = evaluate(node.value, frame)
+    if isinstance(node, ast.Attribute):
+        if is_tensor(owner) and node.attr == "grad":
+            return gradient_of(owner)
+        return attributes(owner).get(node.attr, MISSING)
+    key = evaluate(node.slice, frame)
+    if type(key) not in (int, str) and isinstance(node.slice, ast.UnaryOp):
+        key = getattr(node.slice.operand, "value", None)
+        key = -key if type(key) is int and isinstance(node.slice.op, ast.USub) else MISSING
+    if type(key) not in (int, str):
+        return MISSING
+    if type(owner) in (dict, OrderedDict, defaultdict):
+        return dict.get(owner, key, MISSING)
+    if issubclass(type(owner), nn.Module):
+        if type(key) is str:
+            return attributes(owner).get(key, MISSING)
+        owner = [item for name, item in attributes(owner).items() if name.isdigit()]
+    fits = type(owner) in (list, tuple) and type(key) is int and -len(owner) <= key < len(owner)
+    return owner[key] if fits else MISSING

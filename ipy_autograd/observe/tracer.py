@@ -1,0 +1,202 @@
+"""A function mode that records what the user's code asks of torch."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from types import FrameType
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.optim.optimizer import register_optimizer_step_pre_hook
+from torch.overrides import TorchFunctionMode
+
+from ipy_autograd.observe.backwards import BackwardWatch
+from ipy_autograd.observe.events import Operation, Step, Trace, Value
+from ipy_autograd.observe.ledger import Ledger
+from ipy_autograd.observe.saves import SaveWatch
+from ipy_autograd.source.locator import Locator, Point
+from ipy_autograd.torch_facts import private
+from ipy_autograd.torch_facts.calls import ESCAPES, QUERIES, call_name
+from ipy_autograd.torch_facts.tensors import (
+    gradient_of,
+    is_nonzero,
+    is_trainable,
+    parameters_of,
+    read,
+    tensors_in,
+)
+
+LIBRARY_PARTS = {
+    "torch/optim/": "optimizer",
+    "torch/autograd/function.py": "function",
+    "torch/utils/checkpoint.py": "checkpoint",
+    "torch/distributions/": "distribution",
+    "torch/nn/modules/": "module",
+}
+CLOSELY_WATCHED = 4
+PLAIN = (bool, int, float, str, torch.dtype)
+
+
+@dataclass(frozen=True)
+class Watch:
+    """How closely to look. Without `operations`, only backwards and steps are recorded.
+
+    `saves` and `nans` put hooks on the graph, and so are for the worker alone. With
+    `most_backwards`, operations are recorded for the first few only, and nothing after the last.
+    """
+
+    operations: bool = True
+    saves: bool = False
+    nans: bool = False
+    most_operations: int = 300_000
+    most_backwards: int | None = None
+    keep_bytes: int = 0
+
+
+class Tracer(TorchFunctionMode):
+    def __init__(self, locator: Locator, watch: Watch, audit: Any = None) -> None:
+        super().__init__()
+        self.trace, self.watch, self.locator = Trace(), watch, locator
+        self.ledger = Ledger(self.trace.leaves, watch.keep_bytes)
+        self.recording = watch.operations
+        self.retired = False
+        self.differentiated: Callable[[], None] = lambda: None
+        self._backwards = BackwardWatch(self.trace, self.ledger, watch.nans, audit)
+        self._saves = SaveWatch(self.trace, self.ledger) if watch.saves else None
+
+    def start(self) -> None:
+        self._step_hook = register_optimizer_step_pre_hook(self._note_step)
+        if self._saves:
+            self._saves.start()
+        self.__enter__()
+
+    def stop(self) -> None:
+        """Without `saves`, stopping twice is harmless."""
+        private.leave_function_mode(self)
+        if self._saves:
+            self._saves.stop()
+        self._step_hook.remove()
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        if private.is_compiling() or (name := call_name(func)) in QUERIES:
+            return func(*args, **kwargs)
+        if name in ("backward", "grad"):
+            self.differentiated()
+        if name == "backward":
+            return self._backward(func, args, kwargs)
+        if self.retired:
+            return func(*args, **kwargs)
+        tensors = list(tensors_in((args, kwargs), 4))
+        if not self.recording:
+            self.trace.leaves.update((id(t), t) for t in tensors if is_trainable(t))
+            return func(*args, **kwargs)
+        return self._record(name, tensors, lambda: func(*args, **kwargs), args, kwargs)
+
+    def _record(
+        self, name: str, tensors: list[Tensor], run: Callable[[], Any], args: Any, kwargs: Any
+    ) -> Any:
+        with private.unobserved():
+            operation = self.begin(name, tuple(map(self.ledger.current, tensors)))
+            given = (*enumerate(args), *kwargs.items())
+            operation.constants = {key: value for key, value in given if type(value) in PLAIN}
+            versions = list(map(_version, tensors))
+            if self._saves and name in ESCAPES:
+                self._saves.copy_saves_of(operation.inputs)
+        try:
+            result = run()
+        except Exception:
+            self.trace.failed = operation
+            raise
+        with private.unobserved():
+            self._finish(operation, tensors, versions, result)
+        return result
+
+    def begin(self, name: str, inputs: tuple[Value, ...]) -> Operation:
+        operations = self.trace.operations
+        stack, within = self._stack(sys._getframe(2))
+        operation = Operation(len(operations), name, stack, inputs, torch.is_grad_enabled(), within)
+        operation.sequence = private.next_sequence_number()
+        operations.append(operation)
+        if len(operations) >= self.watch.most_operations:
+            self.recording, self.trace.overflowed = False, True
+        return operation
+
+    def _finish(
+        self, operation: Operation, tensors: list[Tensor], versions: list[int | None], result: Any
+    ) -> None:
+        ledger, name = self.ledger, operation.name
+        pairs = list(zip(tensors, operation.inputs))
+        changed = [pair for pair, then in zip(pairs, versions) if _version(pair[0]) != then]
+        if name == "set_data" or not changed and name.startswith("_fused_"):
+            changed = pairs[:1]
+        # Every alias shares the version counter; the first one is the tensor that was written.
+        operation.written = tuple({id(v.memory): v for _, v in reversed(changed)}.values())[::-1]
+        for value in operation.written:
+            value.memory.writes.append(operation)
+        results = list(tensors_in(result)) or tensors[: name in ("set_requires_grad", "set_data")]
+        outputs = []
+        for tensor in results:
+            known = ledger.known(tensor)
+            if known is None or name == "get_grad" or tensor.requires_grad != known.tracked:
+                outputs.append(ledger.add(tensor, operation, known if name != "get_grad" else None))
+            else:
+                outputs.append(ledger.current(tensor))
+        operation.outputs = tuple(outputs)
+
+    def _backward(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        self.trace.backward_count += 1
+        most = self.watch.most_backwards
+        if most is not None and self.trace.backward_count > CLOSELY_WATCHED:
+            self.recording = False
+        if most is not None and self.trace.backward_count > most:
+            self.recording, self.retired = False, True
+            return func(*args, **kwargs)
+        roots = list(tensors_in(args[0] if args else kwargs.get("tensors")))
+        with private.unobserved():
+            operation = self.begin("backward", tuple(map(self.ledger.current, roots)))
+        operation.constants = {key: value for key, value in kwargs.items() if type(value) in PLAIN}
+        return self._backwards.run(operation, roots, func, args, kwargs)
+
+    def _note_step(self, optimizer: Any, args: Any, kwargs: Any) -> None:
+        if self.retired:
+            return
+        held = parameters_of(optimizer)
+        fed = {id(p) for p in held if is_nonzero(gradient_of(p))}
+        self.trace.leaves.update((id(p), p) for p in held if read(p, "requires_grad"))
+        self.trace.steps.append(Step(self.begin("step", ()), optimizer, set(map(id, held)), fed))
+
+    def _stack(self, frame: FrameType | None) -> tuple[tuple[Point, ...], str]:
+        points: list[Point] = []
+        within = ""
+        while frame is not None:
+            code = frame.f_code
+            if origin := self.locator.origin(code):
+                points.append((code, frame.f_lasti, frame.f_lineno))
+                if code.co_name == "<module>" and isinstance(origin[0].key, int):
+                    break
+            elif part := _library_part(code.co_filename):
+                # Code that an optimizer calls back, such as a closure, is the user's own.
+                if part in ("function", "checkpoint") or not points:
+                    within = part if within != "function" else within
+            frame = frame.f_back
+        return tuple(points), within
+
+
+def _version(tensor: Tensor) -> int | None:
+    try:
+        return tensor._version
+    except (RuntimeError, ValueError):  # inference tensors have none
+        return None
+
+
+@cache
+def _library_part(filename: str) -> str:
+    path = filename.replace("\\", "/")
+    return next((part for folder, part in LIBRARY_PARTS.items() if folder in path), "")

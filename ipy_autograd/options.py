@@ -1,0 +1,30 @@
+"""What the user may set: the limits of a replay, and the arguments of %%gradcheck."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Limits:
+    time_limit: float = 12.0
+    copy_limit_mb: int = 1024
+    memory_limit_mb: int = 8192
+    graph_limit: int = 300_000
+
+
+@dataclass(frozen=True)
+class CheckOptions:
+    names: tuple[str, ...] = ()
+    loss: str | None = None
+    eps: float | None = None
+    atol: float | None = None
+    rtol: float | None = None
+    full: bool = False
+    order: int = 1
+    strict: bool = False
+
+
+def raise_limit(name: str, value: float) -> str:
+    """How to go on past a limit, for the end of a message."""
+    return f"Raise it with `%config Autograd.{name} = {4 * value:.0f}`."

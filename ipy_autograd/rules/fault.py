@@ -1,0 +1,111 @@
+"""What a rule hands back: a fault, the edits that might cure it, and how to judge each."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from ipy_autograd.report import Finding, GraphStep, Severity, TensorFacts
+from ipy_autograd.source.site import Site
+from ipy_autograd.source.text import Edit
+from ipy_autograd.torch_facts.advice import ADVICE
+
+
+@dataclass(frozen=True)
+class Reference:
+    """The original code, run so that autograd lets it through.
+
+    `edits` and `allow` say how. A write to a leaf is tracked on a private copy, unless its
+    statement is among the `untracked`. `compares` says what a fix must agree on:
+
+    - "all": every value and gradient, the gradients of the `ignored` leaves aside;
+    - "losses": the first `backwards` losses of the last cell;
+    - "start": those losses, and the gradients of all but the last of them;
+    - "nothing": the model changes, so only finite differences can judge the fix.
+    """
+
+    meaning: str
+    compares: Literal["all", "losses", "start", "nothing"] = "all"
+    edits: Sequence[Edit] = ()
+    allow: frozenset[str] = frozenset()
+    untracked: frozenset[str] = frozenset()
+    ignored: frozenset[str] = frozenset()
+    backwards: int = 1
+    tolerance: float = 1e-4
+
+
+PERMITTED = Reference("the original code with autograd's refusal lifted")
+CHANGED_MODEL = Reference("", "nothing")
+
+
+def forward_only(backwards: int, *allow: str, tolerance: float = 1e-4) -> Reference:
+    meaning = "the original forward pass"
+    return Reference(
+        meaning, "losses", allow=frozenset(allow), backwards=backwards, tolerance=tolerance
+    )
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """With `numeric`, gradients must agree with finite differences. Each leaf in `feeds` must get
+    a gradient, and no fault of the `recheck` kinds may be left. A `choice` is never verified."""
+
+    title: str
+    edits: Sequence[Edit]
+    reference: Reference = PERMITTED
+    caveat: str | None = None
+    numeric: bool = False
+    feeds: frozenset[str] = frozenset()
+    recheck: frozenset[str] = frozenset()
+    choice: bool = False
+
+
+@dataclass(frozen=True)
+class Fault:
+    """`places` label the lines involved. `needs_origin` asks for a replay of earlier cells."""
+
+    kind: str
+    title: str
+    culprit: Site | None
+    places: Sequence[tuple[Site | None, str]] = ()
+    tensor: TensorFacts | None = None
+    candidates: Iterable[Candidate] = ()
+    detail: str = ""
+    graph: tuple[GraphStep, ...] = ()
+    severity: Severity = "error"
+    needs_origin: bool = False
+
+    def finding(self) -> Finding:
+        advice = ADVICE[self.kind]
+        related = {}
+        for site, label in self.places:
+            if site and (where := site.location(label)) not in related.values():
+                related[len(related)] = where
+        labels = [label for site, label in self.places if site and site == self.culprit]
+        culprit = self.culprit and self.culprit.location(labels[0] if labels else "at fault")
+        lines = tuple(related.values())
+        return Finding(
+            kind=self.kind,
+            severity=self.severity,
+            title=self.title,
+            explanation=f"{self.detail} {advice.explanation}".strip(),
+            culprit=culprit,
+            related=(culprit, *lines) if culprit and culprit not in lines else lines,
+            tensor=self.tensor,
+            options=advice.options if self.severity != "note" else (),
+            false_cure=advice.false_cure if self.severity != "note" else None,
+            graph=self.graph,
+        )
+
+
+def short(site: Site, longest: int = 44) -> str:
+    """Code to quote in a sentence."""
+    text = " ".join(site.text.split())
+    return f"`{text}`" if len(text) <= longest else f"`{text[: longest - 1]}…`"
+
+
+def listed(names: Iterable[str]) -> str:
+    first, *rest = names
+    more = f" and {len(rest)} more" if len(rest) > 1 else "".join(f" and `{n}`" for n in rest)
+    return f"`{first}`{more}"

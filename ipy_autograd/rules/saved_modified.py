@@ -1,0 +1,137 @@
+"""A tensor that backward needs was overwritten."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ipy_autograd.observe.events import Operation, Saved, Value
+from ipy_autograd.observe.routes import behind, parents, picture
+from ipy_autograd.observe.scene import Scene
+from ipy_autograd.report import GraphStep
+from ipy_autograd.rewrite.writes import target_of
+from ipy_autograd.rules import writes
+from ipy_autograd.rules.fault import Candidate, Fault, Reference, short
+from ipy_autograd.source.calls import reads_of
+from ipy_autograd.source.site import Site
+from ipy_autograd.source.text import Edit
+from ipy_autograd.torch_facts.calls import STOPS
+
+KINDS = ("saved-modified",)
+
+
+def overwrite(scene: Scene) -> tuple[Saved, Operation, Value] | None:
+    """The stale save, the first write after it, and the tensor as the saving call had it."""
+    for saved in scene.trace.stale[:1]:
+        later = saved.memory.writes[saved.writes_seen :]
+        writer = next((write for write in later if write is not saved.operation), None)
+        saver = saved.operation
+        own = [v for v in (*saver.inputs, *saver.outputs) if v.memory is saved.memory]
+        if writer := writer or next(iter(later), None):
+            return saved, writer, own[0] if own else saved.memory.first or writer.written[0]
+    return None
+
+
+def diagnose(scene: Scene) -> Fault | None:
+    if (found := overwrite(scene)) is None:
+        return None
+    saved, writer, value = found
+    saver, write = saved.operation, writes.write_site(scene, writer)
+    if write is None:
+        return None
+    name, flags = scene.name(value, saver), writes.inplace_flags(scene, writer)
+    hidden = writer.within == "module" and "inplace" in writer.constants
+    steps = (
+        GraphStep(saver.name, "saved", f"saves {name}"),
+        GraphStep(writer.name, "fault", "overwrites it"),
+    )
+    return Fault(
+        "saved-modified",
+        f"{short(flags[0] if flags else write)} changed `{name}`, which the backward pass still needs",
+        flags[0] if flags else write,
+        [
+            (scene.site(saver), "saved here"),
+            (write, "overwritten here"),
+            *((flag, "works in place") for flag in flags[:1]),
+            (scene.raised_at, "needed here"),
+        ],
+        scene.facts(value, saver),
+        _candidates(scene, saved, writer, write, value),
+        detail=f"`{saver.name}` kept `{name}` to compute its gradient from.",
+        graph=picture(scene, value, *steps),
+        needs_origin=hidden and not flags,
+    )
+
+
+def _candidates(
+    scene: Scene, saved: Saved, writer: Operation, write: Site, value: Value
+) -> Iterator[Candidate]:
+    written = next(v for v in writer.written if v.memory is saved.memory)
+    if alias := _detached_alias(scene, written, value):
+        yield from _isolated(scene, write, [alias.append(".clone()")], scene.name(value))
+        return
+    yield from writes.without_flags(writes.inplace_flags(scene, writer))
+    is_state = (
+        not writer.grad_enabled
+        or written.memory.first is written.original
+        and not written.original.maker
+    )
+    direct = list(writes.out_of_place(scene, write)) if writer.within != "module" else []
+    copies = list(_copies_for_the_saver(scene, saved, value))
+    if is_state and not isinstance(write.node, ast.AugAssign) or not writer.grad_enabled:
+        yield from copies
+    yield from direct
+    if (target := _rebindable(scene, write, written)) is not None:
+        private = [write.insert_before(f"{target.text} = {target.text}.clone()")]
+        yield from _isolated(scene, write, private, f"the other names of `{target.text}`")
+    yield from copies
+    if (operand := scene.operand(writer, written)) and writer.within == "module":
+        yield writes.cloned_at(operand, scene.name(written, writer))
+    yield from writes.cloned_when_made(scene, saved.memory.first or value)
+
+
+def _copies_for_the_saver(scene: Scene, saved: Saved, value: Value) -> Iterator[Candidate]:
+    """Hand a copy to the call that saves, so that the write can stay."""
+    saver = saved.operation
+    if value in saver.inputs and (operand := scene.operand(saver, value)):
+        site = scene.site(saver)
+        twins = reads_of(operand.text, site.statement) if site else []
+        name = scene.name(value, saver)
+        yield writes.cloned_at(operand, name)
+        if len(twins) > 1:
+            yield Candidate(f"Use copies of `{name}`", [twin.append(".clone()") for twin in twins])
+
+
+def _detached_alias(scene: Scene, written: Value, value: Value) -> Site | None:
+    """The `.detach()` through which an untracked write reached a tensor in the graph."""
+    root = written.memory.first
+    if written.tracked or root is None or not root.tracked or root.is_leaf:
+        return None
+    aliases = behind([written.original], lambda v: [p for p in parents(v) if p.memory is v.memory])
+    stops = (v.maker for v in aliases if v.maker and v.maker.name in STOPS)
+    return scene.site(next(stops, None))
+
+
+def _rebindable(scene: Scene, write: Site, written: Value) -> Site | None:
+    """The name in `x += y`, where the code goes on with `x` as if it were a new tensor."""
+    node = target_of(write.node)
+    whole = isinstance(getattr(write.node, "target", None), ast.Name) or isinstance(
+        write.node, ast.Call
+    )
+    if not whole or not isinstance(node, ast.Name) or written.memory.first is not written.original:
+        return None
+    target = write.at(node)
+    later = [r for r in reads_of(target.text, write.scope) if r.span[0] > write.span[1]]
+    return target if later or write.loops else None
+
+
+def _isolated(
+    scene: Scene, write: Site, private: list[Edit], hidden_from: str
+) -> Iterator[Candidate]:
+    reference = Reference("the original code with the write going to a private copy", edits=private)
+    seen_by = hidden_from if hidden_from.startswith("the ") else f"`{hidden_from}`"
+    caveat = f"The write no longer shows in {seen_by}."
+    for candidate in writes.out_of_place(scene, write, reference):
+        yield replace(candidate, caveat=caveat)
+    yield Candidate("Write to a copy", private, reference, caveat)

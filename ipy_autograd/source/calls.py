@@ -1,0 +1,125 @@
+"""Reading and editing calls and assignments."""
+
+from __future__ import annotations
+
+import ast
+
+from ipy_autograd.source.site import Site
+from ipy_autograd.source.text import Edit
+
+
+def called(site: Site) -> str:
+    """The last name of what a call calls: "sum" for `np.sum(x)`. Empty if it is no call."""
+    function = getattr(site.node, "func", None)
+    return getattr(function, "attr", None) or getattr(function, "id", "")
+
+
+def calls_in(site: Site, *names: str) -> list[Site]:
+    return [call for call in site.walk(ast.Call) if called(call) in names]
+
+
+def root_name(site: Site) -> str:
+    """`a` for `a.b[0].c()`."""
+    node = site.node
+    while isinstance(node, (ast.Attribute, ast.Subscript, ast.Call)):
+        node = node.func if isinstance(node, ast.Call) else node.value
+    return getattr(node, "id", "")
+
+
+def receiver(site: Site) -> Site | None:
+    """`x` for `x.f()`, `x.data` and `x[i]`."""
+    node = site.node.func if isinstance(site.node, ast.Call) else site.node
+    return site.at(node.value) if isinstance(node, (ast.Attribute, ast.Subscript)) else None
+
+
+def arguments(call: Site) -> list[Site]:
+    return [call.at(node) for node in getattr(call.node, "args", [])]
+
+
+def keyword(call: Site, name: str) -> Site | None:
+    words = getattr(call.node, "keywords", [])
+    return next((call.at(word.value) for word in words if word.arg == name), None)
+
+
+def argument(call: Site, position: int, name: str) -> Site | None:
+    return keyword(call, name) or next(iter(arguments(call)[position:]), None)
+
+
+def set_keyword(call: Site, name: str, value: str) -> Edit:
+    if present := keyword(call, name):
+        return present.replace(value)
+    parts = sorted(_parts(call), key=lambda part: part.span)
+    if not parts:
+        end = call.span[1] - 1
+        return Edit(call.source.key, end, end, f"{name}={value}")
+    last = parts[-1]
+    own_line = len(parts) > 1 and last.line > parts[-2].node.end_lineno
+    gap = "\n" + " " * last.node.col_offset if own_line else " "
+    tail = call.source.python[last.span[1] : call.span[1] - 1]
+    end = last.span[1] + tail.split("#")[0].rfind(")") + 1  # past its own brackets, if any
+    return Edit(call.source.key, end, end, f",{gap}{name}={value}")
+
+
+def drop_keyword(call: Site, name: str) -> list[Edit]:
+    parts = sorted(_parts(call), key=lambda part: part.span)
+    for index, part in enumerate(parts):
+        if getattr(part.node, "arg", None) == name:
+            start, end = part.span
+            if index:
+                start = call.source.python.rindex(",", parts[index - 1].span[1], start)
+            elif parts[1:]:
+                end = parts[1].span[0]
+            return [Edit(call.source.key, start, end, "")]
+    return []
+
+
+def rename_call(call: Site, name: str) -> Edit:
+    """Call another method or function of the same owner."""
+    end = call.at(call.node.func).span[1]
+    return Edit(call.source.key, end - len(called(call)), end, name)
+
+
+def _parts(call: Site) -> list[Site]:
+    return [call.at(node) for node in call.node.args + call.node.keywords]
+
+
+def targets(statement: Site) -> list[Site]:
+    """What a statement assigns to, with tuples taken apart."""
+    node = statement.node
+    queue = list(getattr(node, "targets", None) or filter(None, [getattr(node, "target", None)]))
+    found = []
+    while queue:
+        target = queue.pop(0)
+        if isinstance(target, (ast.Tuple, ast.List)):
+            queue[:0] = target.elts
+        else:
+            found.append(statement.at(target))
+    return found
+
+
+def assigned(target: Site) -> Site:
+    """The expression that gives a target its value: `b` for `y` in `x, y = a, b`."""
+    statement, parent = target.statement, target.parent.node
+    value = getattr(statement.node, "value", None) or getattr(statement.node, "iter", target.node)
+    paired = isinstance(parent, ast.Tuple) and isinstance(value, ast.Tuple)
+    if paired and len(parent.elts) == len(value.elts):
+        return target.at(value.elts[parent.elts.index(target.node)])
+    return target.at(value)
+
+
+def reads_of(text: str, within: Site) -> list[Site]:
+    """Where a name, attribute or item that is spelt `text` is read."""
+    sites = within.walk(ast.Name, ast.Attribute, ast.Subscript)
+    return [site for site in sites if isinstance(site.node.ctx, ast.Load) and site.text == text]
+
+
+def writes_of(text: str, within: Site) -> list[Site]:
+    """The targets spelt `text`."""
+    sites = within.walk(ast.Name, ast.Attribute, ast.Subscript)
+    return [site for site in sites if isinstance(site.node.ctx, ast.Store) and site.text == text]
+
+
+def fresh_name(wanted: str, site: Site) -> str:
+    taken = {getattr(n, "id", None) or getattr(n, "arg", None) for n in ast.walk(site.scope.node)}
+    choices = (wanted + suffix for suffix in ("", "_new", *map(str, range(2, 100))))
+    return next(name for name in choices if name not in taken)

@@ -1,0 +1,106 @@
+"""The cells that have run, as typed, and the code objects that came from them."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import CodeType
+
+from ipy_autograd.source.locator import Origin
+from ipy_autograd.source.text import Source
+
+COUNTED_NAME = re.compile(r"<ipython-input-(\d+)-")
+BODY_MAGIC = re.compile(r"^\s*%%(?!gradcheck)", re.MULTILINE)
+
+
+@dataclass
+class Cell:
+    count: int
+    source: Source
+    cell_id: str | None = None
+    failed: bool = False
+
+
+class Record:
+    """`name_of` gives the file name under which the shell compiles a cell's text."""
+
+    def __init__(self, name_of: Callable[[str], str]) -> None:
+        self.cells: dict[int, Cell] = {}
+        self._name_of = name_of
+        self._by_name: dict[str, Origin | None] = {}
+
+    def add(self, count: int, typed: str, cell_id: str | None = None) -> Cell:
+        self.cells.pop(count, None)
+        self.cells[count] = Cell(count, Source(count, typed), cell_id)
+        return self.cells[count]
+
+    def add_body(self, cell: Cell, filename: str, body: str) -> None:
+        """Note the name of a magic's body that runs as a cell of its own, as under %%capture."""
+        is_own = body.strip() in cell.source.typed.replace("\r\n", "\n")
+        self._by_name[filename] = (cell.source, cell.source.reading.body) if is_own else None
+
+    def origin(self, code: CodeType) -> Origin | None:
+        if code.co_filename.startswith("<timed"):
+            return self._timed(code)
+        return self.origin_of_file(code.co_filename)
+
+    def origin_of_file(self, filename: str) -> Origin | None:
+        if filename in self._by_name:
+            return self._by_name[filename]
+        if counted := COUNTED_NAME.match(filename):
+            cell = self.cells.get(int(counted[1]))
+        elif "ipykernel" in filename or "ipython-input" in filename:
+            latest_first = reversed(self.cells.values())
+            cell = next(
+                (c for c in latest_first if self._name_of(c.source.typed) == filename), None
+            )
+        else:
+            return None
+        return cell and (cell.source, cell.source.reading.executed)
+
+    def superseded(self) -> frozenset[int]:
+        """Runs that failed, or whose cell was run again later."""
+        latest = {cell.cell_id or cell.source.typed: n for n, cell in self.cells.items()}
+        current = set(latest.values())
+        return frozenset(n for n, cell in self.cells.items() if cell.failed or n not in current)
+
+    def _timed(self, code: CodeType) -> Origin | None:
+        """%time compiles under one name for all cells, so the code must be recognised."""
+        for cell in reversed(self.cells.values()):
+            source = cell.source
+            if "%time" not in source.typed:
+                continue
+            if not BODY_MAGIC.search(source.typed):
+                timed = [n for n in source.nodes if isinstance(n, ast.If) and _is_timed(n)]
+                named = [n for n in timed if _mentions(n, code)]
+                if named:
+                    return source, (named[0].lineno,)
+            elif code.co_name == "<module>" or _defines(source, code):
+                return source, source.reading.body
+        return None
+
+
+def _is_timed(node: ast.If) -> bool:
+    return isinstance(node.test, ast.Constant) and node.body[0].lineno == node.lineno
+
+
+def _mentions(node: ast.AST, code: CodeType) -> bool:
+    words = {getattr(n, "id", None) or getattr(n, "attr", None) for n in ast.walk(node)}
+    return words.issuperset(code.co_names)
+
+
+def _defines(source: Source, code: CodeType) -> bool:
+    body = source.reading.body
+    if code.co_firstlineno > len(body):
+        return False
+    line = body[code.co_firstlineno - 1]
+    for node in source.nodes:
+        first = (getattr(node, "decorator_list", None) or [node])[0]
+        if getattr(first, "lineno", None) != line:
+            continue
+        name = getattr(node, "name", None) or f"<{type(node).__name__.lower()}>"
+        if name.replace("generatorexp", "genexpr") == code.co_name:
+            return True
+    return False

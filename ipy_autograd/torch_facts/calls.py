@@ -1,0 +1,63 @@
+"""What torch's calls do to a graph, by name."""
+
+from __future__ import annotations
+
+from typing import Any
+
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+# Calls that only ask about a tensor.
+QUERIES = _names("""
+    get_shape get_dtype get_device get_requires_grad get_is_leaf get_grad_fn get_ndim get_layout
+    get_is_sparse get_is_cuda get_is_cpu get_is_nested get_is_meta get_is_mps get_is_quantized
+    get__version get__base get_retains_grad get__backward_hooks get_is_mkldnn get_names
+    size dim numel stride len is_contiguous is_floating_point is_complex element_size data_ptr
+    storage_offset untyped_storage hash repr format ndimension nelement is_inference
+    _record_function_enter_new _record_function_exit
+""")
+# Calls whose result is no tensor: a Python number, a list or an array.
+ESCAPES = _names("item tolist numpy array to_float to_int to_complex")
+STOPS = _names("detach detach_ get_data")
+REWRAPS = _names("""
+    tensor new_tensor as_tensor asarray Parameter Variable Tensor FloatTensor DoubleTensor
+    LongTensor IntTensor from_numpy
+""")
+INTEGER_CASTS = _names("long int short char byte bool to type type_as")
+CHOICES = _names("argmax argmin argsort max min topk sort bucketize searchsorted nonzero")
+COMPARISONS = _names("gt ge lt le eq ne greater less greater_equal less_equal isclose")
+STEP_FUNCTIONS = _names("round floor ceil trunc sign sgn fix heaviside round_ floor_ ceil_ sign_")
+# Calls that take only the shape or type of their first argument, or of their second.
+LIKE_FIRST = _names("""
+    zeros_like ones_like empty_like full_like rand_like randn_like randint_like
+    new_zeros new_ones new_empty new_full new_tensor new
+""")
+LIKE_SECOND = _names("to type_as view_as reshape_as expand_as")
+FACTORIES = _names("""
+    zeros ones empty full eye zeros_like ones_like empty_like full_like
+    new_zeros new_ones new_empty new_full
+""")
+EXPANSIONS = _names("expand expand_as broadcast_to broadcast_tensors meshgrid unfold")
+MULTIPLE_VIEWS = _names("unbind split chunk split_with_sizes tensor_split hsplit vsplit dsplit")
+SUMS = _names("add radd iadd add_ sub rsub isub sub_ subtract")
+# Calls that pass a term of a sum on as a term: moves, casts and linear reductions.
+CARRIERS = _names("""
+    sum mean neg to float double half cpu cuda clone contiguous squeeze unsqueeze view reshape
+    flatten stack cat type type_as requires_grad_
+""")
+SCALINGS = _names("mul rmul imul mul_ div truediv itruediv div_")
+
+_RENAMED = {"__float__": "to_float", "__int__": "to_int", "__complex__": "to_complex"}
+
+
+def call_name(func: Any) -> str:
+    """ "add" for `__add__` and `torch.add` alike; "get_grad" and "set_grad" for attributes."""
+    name = getattr(func, "__name__", "")
+    if name in ("__get__", "__set__"):
+        owner = func.__self__
+        return f"{name[2:5]}_{getattr(owner, '__name__', None) or owner.fget.__name__}"
+    if name.endswith("__"):
+        return _RENAMED.get(name) or name.strip("_")
+    return name

@@ -1,0 +1,114 @@
+"""Reads of a tensor that never raise, warn or run the user's code."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ipy_autograd.report import TensorFacts
+from ipy_autograd.torch_facts.private import unobserved
+
+
+def is_tensor(value: object) -> bool:
+    """Unlike isinstance, this asks the object nothing."""
+    return issubclass(type(value), Tensor)
+
+
+def read(tensor: Tensor, attribute: str, default: Any = None) -> Any:
+    """An attribute or method of the base class, whatever a subclass makes of it."""
+    with unobserved():
+        try:
+            found = getattr(Tensor, attribute)
+            return found(tensor) if callable(found) else found.__get__(tensor)
+        except (RuntimeError, TypeError, ValueError):  # NotImplementedError is a RuntimeError
+            return default
+
+
+def is_trainable(tensor: Tensor) -> bool:
+    """Whether it is a leaf that collects gradients. A view taken under no_grad only claims so."""
+    return read(tensor, "requires_grad") and read(tensor, "is_leaf") and not _views_tracked(tensor)
+
+
+def _views_tracked(tensor: Tensor) -> bool:
+    base = read(tensor, "_base")
+    return base is not None and read(base, "requires_grad")
+
+
+def gradient_of(tensor: Tensor) -> Tensor | None:
+    keeps_one = read(tensor, "is_leaf") or read(tensor, "retains_grad")
+    return read(tensor, "grad") if keeps_one else None
+
+
+def is_expanded(tensor: Tensor) -> bool:
+    sizes, strides = read(tensor, "shape", ()), read(tensor, "stride", ())
+    return any(size > 1 and stride == 0 for size, stride in zip(sizes, strides))
+
+
+def dtype_name(tensor: Tensor) -> str:
+    return str(read(tensor, "dtype")).removeprefix("torch.")
+
+
+def dense(tensor: Tensor) -> Tensor:
+    """The numbers that a tensor stores, with no graph."""
+    with unobserved():
+        plain = tensor.detach()
+        if plain.is_sparse:
+            return plain.coalesce().values()
+        return plain if plain.layout == torch.strided else plain.to_dense()
+
+
+def holds(tensor: Tensor, test: Callable[[Tensor], Tensor]) -> bool:
+    """Whether any element passes the test; False for tensors whose numbers cannot be read."""
+    with unobserved():
+        try:
+            return bool(test(dense(tensor)).any())
+        except (RuntimeError, TypeError, ValueError):
+            return False
+
+
+def is_nonzero(tensor: Tensor | None) -> bool:
+    return tensor is not None and holds(tensor, lambda numbers: numbers)
+
+
+def is_nonfinite(tensor: Tensor | None) -> bool:
+    return tensor is not None and holds(tensor, lambda numbers: ~numbers.isfinite())
+
+
+def tensors_in(value: Any, depth: int = 3) -> Iterator[Tensor]:
+    """The tensors among the arguments or results of a torch call."""
+    if is_tensor(value):
+        yield value
+    elif depth and isinstance(value, (list, tuple)):
+        # A long list that starts with a number is data, and holds no tensors.
+        if len(value) < 64 or not isinstance(value[0], (int, float)):
+            for item in value:
+                yield from tensors_in(item, depth - 1)
+    elif depth and type(value) is dict:
+        yield from tensors_in(list(value.values()), depth)
+
+
+def parameters_of(optimizer: Any) -> list[Tensor]:
+    return [p for group in vars(optimizer).get("param_groups", ()) for p in group["params"]]
+
+
+def facts_of(
+    tensor: Tensor, name: str, name_of: Callable[[Tensor], str | None] = lambda tensor: None
+) -> TensorFacts:
+    base, shape = read(tensor, "_base"), read(tensor, "shape")
+    node = read(tensor, "grad_fn", ...)
+    # torch refuses to give the grad_fn of a view whose base was written since.
+    grad_fn = (
+        "(invalidated)" if node is ... else node and node.name().removeprefix("torch::autograd::")
+    )
+    return TensorFacts(
+        name=name,
+        is_leaf=grad_fn is None,
+        requires_grad=bool(read(tensor, "requires_grad")),
+        grad_fn=grad_fn,
+        base=None if base is None else facts_of(base, name_of(base) or f"{name}._base"),
+        shape=None if shape is None else tuple(shape),
+        dtype=dtype_name(tensor),
+    )

@@ -1,0 +1,135 @@
+"""The only place where a fix is called verified."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from ipy_autograd.observe.routes import own_backwards
+from ipy_autograd.rules.fault import Candidate, Reference
+from ipy_autograd.source.program import Program
+from ipy_autograd.verify.compare import Comparison, compare, state_of
+from ipy_autograd.verify.trial import Outcome, Run, describe_error
+
+
+class Refuted(Exception):
+    """The candidate is wrong. The text says how."""
+
+
+class Unproven(Exception):
+    """The candidate may be right, but there is nothing to show it."""
+
+
+@dataclass(frozen=True)
+class Link:
+    """One edit of a fix, with the program that it was made to."""
+
+    before: Program
+    candidate: Candidate
+
+
+def judge(chain: Sequence[Link], outcome: Outcome, run: Run) -> tuple[str, ...]:
+    """The checks that a clean run of the edited program has passed. Raises if it fails one."""
+    checks = [*_sound_gradients(chain, outcome)]
+    compared = [*_agreement(chain, outcome, run), *_finite_differences(chain, outcome)]
+    if any(link.candidate.choice for link in chain):
+        raise Unproven("it runs, but whether it is what you mean is a modelling decision")
+    if not compared:
+        raise Unproven("it runs, but there was nothing to compare it with")
+    return (*dict.fromkeys(compared), *checks)
+
+
+def _sound_gradients(chain: Sequence[Link], outcome: Outcome) -> Iterator[str]:
+    scene = outcome.scene
+    backwards = own_backwards(scene)
+    for backward in backwards:
+        for key in backward.nonfinite:
+            raise Refuted(f"`{scene.leaf_name(scene.trace.leaves[key])}` gets NaN or Inf")
+    received = {key for backward in backwards for key in backward.received}
+    live = {key for backward in backwards for key in backward.received - backward.zero}
+    names = {scene.names.of(scene.trace.leaves[key]) for key in received}
+    live_names = {scene.names.of(scene.trace.leaves[key]) for key in live}
+    for wanted in (link.candidate.feeds for link in chain):
+        if wanted - names or wanted and not wanted & live_names:
+            raise Refuted(f"`{min(wanted - live_names)}` still gets no gradient")
+    if received:
+        yield f"{len(received)} of {len(received)} gradients are finite"
+
+
+def _finite_differences(chain: Sequence[Link], outcome: Outcome) -> Iterator[str]:
+    scene = outcome.scene
+    if not any(link.candidate.numeric for link in chain) or scene.numbers is None:
+        return
+    for check in scene.numbers.leaves:
+        if check.status == "mismatch":
+            raise Refuted(f"`{scene.leaf_name(check.leaf)}` disagrees with finite differences")
+    agreeing = {id(check.leaf) for check in scene.numbers.leaves if check.status == "ok"}
+    if agreeing:
+        yield f"finite differences confirm {len(agreeing)} gradient{'s' * (len(agreeing) > 1)}"
+    elif any(link.candidate.numeric and _needs_numbers(link) for link in chain):
+        raise Unproven("it runs, but its gradients could not be checked numerically")
+
+
+def _needs_numbers(link: Link) -> bool:
+    return link.candidate.reference.compares == "nothing"
+
+
+def _agreement(chain: Sequence[Link], outcome: Outcome, run: Run) -> Iterator[str]:
+    """Compare the program after each edit with that edit's reference."""
+    references = [link.candidate.reference for link in chain]
+    allow = frozenset().union(*(reference.allow for reference in references))
+    untracked = frozenset().union(*(reference.untracked for reference in references))
+    light = replace(outcome.trial, traced=False, saves=False, nans=False, numeric=False)
+
+    def permitted(program: Program, reference: Reference) -> Outcome:
+        permit = replace(reference, allow=allow, untracked=untracked)
+        result = run(replace(light, program=program, permit=permit))
+        if "saved tensor hooks" in str(result.scene.error):  # torch.func refuses them
+            permit = replace(permit, allow=allow | {"no-hooks"})
+            result = run(replace(light, program=program, permit=permit))
+        return result
+
+    for start, end in _stretches(references):
+        ignored = frozenset().union(*(r.ignored for r in references[start:end]))
+        reference = replace(references[start], ignored=ignored)
+        if reference.compares == "nothing":
+            continue
+        original = chain[start].before.edited(reference.edits)
+        wanted = permitted(original, reference)
+        if wanted.scene.error and reference.compares == "all":
+            raise Unproven(f"the reference fails ({describe_error(wanted.scene.error)})")
+        after = chain[end].before if end < len(chain) else outcome.trial.program
+        as_run = end == len(chain) and "no-dropout" not in allow
+        got = outcome if as_run else permitted(after, reference)
+        result = compare(state_of(got), state_of(wanted), reference)
+        if result.differing:
+            again = compare(state_of(permitted(original, reference)), state_of(wanted), reference)
+            _refute(result, again, reference)
+        if result.values or result.losses:
+            yield _sentence(result, reference)
+
+
+def _stretches(references: list[Reference]) -> Iterator[tuple[int, int]]:
+    """Edits that need no more than a permitted run share the reference of the one before."""
+    starts = [
+        n
+        for n, reference in enumerate(references)
+        if n == 0 or reference.edits or {reference.compares, references[n - 1].compares} != {"all"}
+    ]
+    return zip(starts, [*starts[1:], len(references)])
+
+
+def _refute(result: Comparison, unsteady: Comparison, reference: Reference) -> None:
+    """Clock readings differ between two runs of the reference too, and prove nothing."""
+    if any(name.startswith("loss ") or name.endswith(".grad") for name in unsteady.differing):
+        raise Unproven("two runs of the original differ, so there is nothing steady to compare")
+    for name in sorted(set(result.differing) - set(unsteady.differing)):
+        raise Refuted(f"`{name}` differs from {reference.meaning}")
+
+
+def _sentence(result: Comparison, reference: Reference) -> str:
+    counts = {"value": result.values, "loss value": result.losses, "gradient": result.gradients}
+    parts = [f"{count} {word}{'s' * (count > 1)}" for word, count in counts.items() if count]
+    verb = "equals that" if sum(counts.values()) == 1 else "equal those"
+    things = " and ".join(filter(None, (", ".join(parts[:-1]), parts[-1])))
+    return f"{things} {verb} of {reference.meaning}"

@@ -1,0 +1,154 @@
+"""Tries a fault's candidates in order. Where one uncovers another fault, that is mended too."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from ipy_autograd.report import Fix
+from ipy_autograd.rules import registry
+from ipy_autograd.rules.fault import Fault
+from ipy_autograd.source.program import Program
+from ipy_autograd.verify.judge import Link, Refuted, Unproven, judge
+from ipy_autograd.verify.stage import Stage, observe
+from ipy_autograd.verify.trial import Outcome, Run, Trial, describe_error
+
+LONGEST_CHAIN, MOST_TRIES = 8, 60
+Chain = tuple[Link, ...]
+
+
+class Search:
+    """`base` is the trial that showed the fault. With `silent`, no audit may find one afterwards.
+
+    `best` is the most promising fix so far, for when the search fails or is cut short.
+    """
+
+    def __init__(
+        self, stage: Stage, base: Trial, run: Run, silent: bool, trying: Callable[[Fix], None]
+    ) -> None:
+        self._stage, self._base, self._run = stage, base, run
+        self._silent, self._trying = silent, trying
+        self._tried: set[tuple[str, ...]] = set()
+        self.best: Fix | None = None
+        self.refusals: list[str] = []
+
+    def find(self, fault: Fault, program: Program, chain: Chain = ()) -> Fix | None:
+        later = []
+        for longer, edited in self._edits(fault, program, chain):
+            if self.best is None:
+                self._trying(self._fix(longer, edited))
+            try:
+                outcome = self._try(longer, edited)
+                if (next_fault := self._fault_in(longer, outcome)) is None:
+                    return self._verified(longer, outcome)
+            except Refuted as refusal:
+                self.refusals.append(f"{longer[-1].candidate.title}: {refusal}")
+                continue
+            except Unproven as doubt:
+                self._keep(longer, edited, str(doubt))
+                continue
+            if not _is_other_fault(next_fault, fault, program):
+                later.append((next_fault, edited, longer))
+            elif fix := self.find(next_fault, edited, longer):
+                return fix
+            else:
+                self._keep(longer, edited, f"another fault remains: {next_fault.title}")
+        fixes = (self.find(*state) for state in later if _key(state[0]) != _key(fault))
+        return next(filter(None, fixes), None)
+
+    def _edits(
+        self, fault: Fault, program: Program, chain: Chain
+    ) -> Iterator[tuple[Chain, Program]]:
+        for candidate in fault.candidates if len(chain) < LONGEST_CHAIN else ():
+            try:
+                edited = program.edited(candidate.edits)
+            except ValueError as error:
+                self.refusals.append(f"{candidate.title}: {error}")
+                continue
+            changes = edited.changes_from(self._stage.original)
+            key = (candidate.reference.meaning, *(change.source for change in changes))
+            if changes and key not in self._tried and len(self._tried) < MOST_TRIES:
+                self._tried.add(key)
+                yield (*chain, Link(program, candidate)), edited
+
+    def _try(self, chain: Chain, program: Program) -> Outcome:
+        numeric = any(link.candidate.numeric for link in chain) or self._base.numeric
+        cells = self._stage.cells(program)
+        trial = replace(self._base, program=program, cells=cells, numeric=numeric, nans=False)
+        if self._silent or any(link.candidate.recheck for link in chain):
+            return observe(trial, self._run)
+        outcome = self._run(replace(trial, traced=False, saves=False))
+        if outcome.scene.kind is None:
+            return outcome
+        saves = outcome.scene.kind == "saved-modified"
+        return observe(replace(trial, saves=saves, numeric=False), self._run)
+
+    def _fault_in(self, chain: Chain, outcome: Outcome) -> Fault | None:
+        scene = outcome.scene
+        if scene.error is not None:
+            if fault := scene.kind and registry.diagnose(scene):
+                return fault
+            problem = f"In[{outcome.failed_cell}] then raises {describe_error(scene.error)}"
+            raise Refuted(problem)
+        kinds = {kind for link in chain for kind in link.candidate.recheck}
+        faults = registry.audit(scene) if self._silent or kinds else []
+        alarms = (f for f in faults if f.severity != "note" and (self._silent or f.kind in kinds))
+        return next(alarms, None)
+
+    def _verified(self, chain: Chain, outcome: Outcome) -> Fix:
+        program = outcome.trial.program
+        if outcome.trial.numeric or outcome.trial.saves:  # both hide torch's own version check
+            plain = replace(outcome.trial, traced=False, saves=False, nans=False, numeric=False)
+            if error := self._run(plain).scene.error:
+                raise Refuted(f"it then raises {describe_error(error)}")
+        checks = judge(chain, outcome, self._run)
+        gone = "the fault came back on copies without the edit, and is gone with it"
+        cut = (f"long loops were ended after about {outcome.trial.steps} steps",) * outcome.cut
+        fix = replace(self._fix(chain, program), rerun=self._rerun(program))
+        return replace(fix, status="verified", checks=(gone, *checks, *cut))
+
+    def _rerun(self, program: Program) -> tuple[int, ...]:
+        """The fewest cells that end cleanly from the state that the failure left."""
+        stage = self._stage
+        if not stage.wide:
+            return stage.rerun(program)
+        plain = Trial(program, (), steps=self._base.steps, earlier_steps=self._base.earlier_steps)
+        shortest = stage.from_failure(program), stage.rerun(program)
+        for cells, rerun in (shortest, (stage.cells(program),) * 2):
+            if self._run(replace(plain, cells=cells)).scene.error is None:
+                return rerun
+        raise Unproven("it works from a fresh start, but not in this kernel as it stands")
+
+    def _keep(self, chain: Chain, program: Program, reason: str) -> None:
+        self.refusals.append(f"{chain[-1].candidate.title}: {reason}")
+        if self.best is None:
+            self.best = replace(self._fix(chain, program), reason=reason)
+            self._trying(self.best)
+
+    def _fix(self, chain: Chain, program: Program) -> Fix:
+        titles = list(dict.fromkeys(link.candidate.title for link in chain))
+        title = "; ".join([titles[0], *(t[0].lower() + t[1:] for t in titles[1:])])
+        caveats = [link.candidate.caveat for link in chain]
+        edits = program.changes_from(self._stage.original)
+        if any(edit.file for edit in edits):
+            caveats.append("Edit the file yourself, then restart the kernel or reload the module.")
+        caveat = " ".join(dict.fromkeys(filter(None, caveats))) or None
+        return Fix(title, edits, caveat=caveat, rerun=self._stage.rerun(program))
+
+
+def _key(fault: Fault) -> tuple[str, str, str]:
+    statement = fault.culprit and fault.culprit.statement
+    return fault.kind, statement.text if statement else "", fault.title
+
+
+def _is_other_fault(new: Fault, old: Fault, before: Program) -> bool:
+    """Whether it lies in code that the edit did not touch, and so was there all along."""
+    if new.culprit is None or _key(new) == _key(old) and _count(new) >= _count(old):
+        return False
+    source = before.sources.get(new.culprit.source.key)
+    return source is not None and _key(new)[1] in source.python
+
+
+def _count(fault: Fault) -> int:
+    """How often the culprit's statement stands in its cell, as `out += x` may do."""
+    return fault.culprit.source.python.count(_key(fault)[1]) if fault.culprit else 0

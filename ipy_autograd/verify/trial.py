@@ -1,0 +1,60 @@
+"""One run of some cells on fresh copies: what is asked for, and what comes back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from torch import Tensor
+
+from ipy_autograd.observe.scene import Scene
+from ipy_autograd.rules.fault import Reference
+from ipy_autograd.source.program import Program
+
+
+class OutOfTime(BaseException):
+    """Not an Exception, so that the user's `except` clauses let it through."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    """`steps` bounds the training loops of the last cell, and `earlier_steps` those of the others.
+
+    A `fresh` trial starts with torch's modes at their defaults, not as the kernel has them.
+    """
+
+    program: Program
+    cells: tuple[int, ...]
+    fresh: bool = False
+    steps: int | None = None
+    earlier_steps: int | None = None
+    permit: Reference | None = None
+    traced: bool = False
+    saves: bool = False
+    nans: bool = False
+    numeric: bool = False
+    seconds: float | None = None
+
+
+@dataclass(eq=False)
+class Outcome:
+    """`steps` counts the training steps of the last cell, and `cut` says if a loop was ended early.
+
+    `stand_ins` maps the id of a leaf to the private copy that a permitted write went to.
+    """
+
+    trial: Trial
+    scene: Scene
+    failed_cell: int | None = None
+    steps: int = 0
+    cut: bool = False
+    seconds: float = 0.0
+    stand_ins: dict[int, Tensor] = field(default_factory=dict)
+
+
+Run = Callable[[Trial], Outcome]
+
+
+def describe_error(error: BaseException) -> str:
+    first_line = str(error).strip().split("\n")[0]
+    return f"{type(error).__name__}: {first_line[:140]}"

@@ -1,0 +1,104 @@
+"""Compiles the user's code so that it reports its expressions and lets its loops be ended."""
+
+from __future__ import annotations
+
+import ast
+import linecache
+from collections.abc import Iterator
+from types import CodeType
+from typing import Any
+
+from ipy_autograd.source.site import Site
+from ipy_autograd.source.text import Source
+from ipy_autograd.worker.copies import last_column
+
+SEEN, LOOP_STARTS, LOOP_ENDS = "__seen__", "__loop_starts__", "__loop_ends__"
+PROBED = (
+    *(ast.Name, ast.Attribute, ast.Subscript, ast.Call, ast.BinOp, ast.UnaryOp, ast.Compare),
+    *(ast.IfExp, ast.ListComp, ast.List),
+)
+LEFT_ALONE = ("annotation", "returns", "pattern", "decorator_list", "type_params")
+
+
+def filename_of(source: Source) -> str:
+    return source.key if isinstance(source.key, str) else f"<cell {source.key}>"
+
+
+class Compiler:
+    """The number that a probe reports is an index into `sites`."""
+
+    def __init__(self) -> None:
+        self.sites: list[Site] = []
+        self._compiled: dict[Source, CodeType] = {}
+
+    def code(self, source: Source) -> CodeType:
+        name = filename_of(source)
+        lines = source.python.splitlines(keepends=True)
+        linecache.cache[name] = len(source.python), None, lines, name
+        if source not in self._compiled:
+            tree = source.parse() or ast.Module([], [])
+            sites = {copy: Site(source, node) for copy, node in zip(ast.walk(tree), source.nodes)}
+            tree = ast.fix_missing_locations(_Instrument(sites, self.sites).visit(tree))
+            flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+            self._compiled[source] = compile(tree, name, "exec", flags, dont_inherit=True)
+        return self._compiled[source]
+
+    def function(self, source: Source, name: str, line: int, column: int) -> CodeType | None:
+        inner = _nested(self.code(source))
+        found = [code for code in inner if (code.co_name, code.co_firstlineno) == (name, line)]
+        if len(found) > 1:
+            found = [code for code in found if last_column(code) == column]
+        return found[0] if len(found) == 1 else None
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield constant
+            yield from _nested(constant)
+
+
+class _Instrument(ast.NodeTransformer):
+    def __init__(self, sites: dict[ast.AST, Site], table: list[Site]) -> None:
+        self._sites, self._table = sites, table
+
+    def _call(self, hook: str, node: ast.AST, *values: ast.expr) -> ast.Call:
+        self._table.append(self._sites[node])
+        number = ast.Constant(len(self._table) - 1)
+        return ast.copy_location(ast.Call(ast.Name(hook, ast.Load()), [number, *values], []), node)
+
+    def visit(self, node: ast.AST) -> Any:
+        before = self._before(node)
+        kept = {name: getattr(node, name) for name in LEFT_ALONE if hasattr(node, name)}
+        for name, value in kept.items():
+            setattr(node, name, [] if isinstance(value, list) else None)
+        self.generic_visit(node)
+        for name, value in kept.items():
+            setattr(node, name, value)
+        if isinstance(node, (ast.For, ast.While)):
+            ends = ast.If(self._call(LOOP_ENDS, node), [ast.Break()], [])
+            node.body.insert(0, ast.copy_location(ends, node))
+            starts = ast.Call(ast.Name(LOOP_STARTS, ast.Load()), [ends.test.args[0]], [])  # type: ignore[attr-defined]
+            before = [ast.copy_location(ast.Expr(starts), node)]
+        if isinstance(node, PROBED) and self._is_probed(node):
+            return self._call(SEEN, node, node)
+        return [*before, node] if before else node
+
+    def _before(self, node: ast.AST) -> list[ast.stmt]:
+        """The target of `x += v` is never loaded as an expression, so look at it beforehand."""
+        if not isinstance(node, ast.AugAssign):
+            return []
+        target = node.target
+        parts = list(ast.walk(target))
+        simple = (ast.Name, ast.Attribute, ast.Subscript, ast.Constant, ast.expr_context)
+        if not all(isinstance(part, simple) for part in parts):
+            return []
+        load = ast.parse(ast.unparse(target), mode="eval").body
+        for part in ast.walk(load):
+            ast.copy_location(part, target)
+        return [ast.copy_location(ast.Expr(self._call(SEEN, target, load)), node)]
+
+    def _is_probed(self, node: ast.AST) -> bool:
+        site = self._sites[node]
+        is_callee = getattr(site.parent.node, "func", None) is site.node
+        return isinstance(getattr(node, "ctx", ast.Load()), ast.Load) and not is_callee

@@ -1,0 +1,184 @@
+"""One job from start to end: bring the fault back, name it, and look for a fix."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from ipy_autograd.observe.routes import own_backwards
+from ipy_autograd.observe.rows import gradient_rows
+from ipy_autograd.options import raise_limit
+from ipy_autograd.report import Fix
+from ipy_autograd.rules import registry
+from ipy_autograd.rules.fault import Fault
+from ipy_autograd.sandbox.guard import Sandbox
+from ipy_autograd.verify.search import Search
+from ipy_autograd.verify.stage import Stage, observe
+from ipy_autograd.verify.trial import Outcome, OutOfTime, Trial, describe_error
+from ipy_autograd.worker.job import Answer, Job
+from ipy_autograd.worker.restore import NotCopied
+from ipy_autograd.worker.runner import Runner
+
+EARLIER_STEPS, AUDITED_STEPS = 6, 10
+# A loop runs on past the failing step for longer when its steps are cheap.
+CHEAP_STEP_S, MORE_CHEAP_STEPS, MORE_STEPS = 0.15, 24, 3
+Sighting = tuple[Stage, Outcome, list[Fault]]
+
+
+class Investigation:
+    def __init__(self, job: Job, sandbox: Sandbox, send: Callable[[Answer], None]) -> None:
+        self._job, self._send = job, send
+        self._deadline = time.monotonic() + job.seconds
+        self._run = Runner(job, sandbox, self._deadline, self._show_count)
+        self._answer = Answer(progress="replaying on copies")
+        self._obstacle = ""
+        self.refusals: list[str] = []
+
+    def carry_out(self) -> Answer:
+        """The last answer. It has `progress` still set if time ran out."""
+        try:
+            if sighting := self._bring_back():
+                self._repair(*sighting)
+            else:
+                self._update(notes=(self._obstacle,))
+        except OutOfTime:
+            return self._answer
+        return replace(self._answer, progress=None)
+
+    def _update(self, **changes: Any) -> None:
+        self._answer = replace(self._answer, **changes)
+        self._send(self._answer)
+
+    def _show_count(self, done: int, total: int) -> None:
+        filled = 20 * done // max(total, 1)
+        bar = f"checking every element [{'#' * filled:-<20}] {5 * filled}%"
+        if bar != self._answer.progress:
+            self._update(progress=bar)
+
+    def _trials(self) -> Iterator[tuple[Stage, Trial]]:
+        """Ways to bring the fault back, cheapest first."""
+        job = self._job
+        narrow = Stage(job.program, job.plan, job.copies.graphs, frozenset(job.copies.holes))
+        first = Trial(
+            job.program,
+            narrow.cells(job.program),
+            steps=AUDITED_STEPS if job.check else None,
+            earlier_steps=EARLIER_STEPS,
+            saves=job.kind == "saved-modified" or job.check is not None,
+            nans=job.kind == "nan-grad",
+            numeric=job.check is not None,
+        )
+        if first.cells == job.plan.everything:
+            yield narrow, first
+            return
+        wide = replace(narrow, wide=True)
+        yield narrow, replace(first, seconds=None if job.check else 0.6 * self._time_left())
+        yield wide, replace(first, cells=wide.cells(job.program), fresh=True)
+        if self._obstacle:
+            yield (
+                wide,
+                replace(first, cells=wide.cells(job.program), fresh=True, earlier_steps=None),
+            )
+
+    def _time_left(self) -> float:
+        return self._deadline - time.monotonic()
+
+    def _bring_back(self) -> Sighting | None:
+        best = None
+        for stage, trial in self._trials():
+            try:
+                outcome = observe(trial, self._run)
+            except OutOfTime:
+                if self._time_left() <= 0:
+                    raise
+                continue
+            if obstacle := self._why_not_the_same(outcome):
+                self._obstacle = self._obstacle or obstacle
+                continue
+            self._obstacle = ""
+            scene = outcome.scene
+            faults = registry.audit(scene) if self._job.check else [registry.diagnose(scene)]
+            found = [fault for fault in faults if fault]
+            if best is None or found and self._same_kinds(found, best[2]):
+                best = stage, outcome, found
+                self._publish(outcome, found, numbers=not stage.wide or not self._answer.gradients)
+            if not any(fault.needs_origin for fault in found):
+                break
+        return best
+
+    def _same_kinds(self, found: list[Fault], before: list[Fault]) -> bool:
+        return not self._job.check or found[0].kind == before[0].kind
+
+    def _why_not_the_same(self, outcome: Outcome) -> str | None:
+        job, scene = self._job, outcome.scene
+        if isinstance(scene.error, NotCopied):
+            return f"The cell was not replayed: {scene.error}"
+        if scene.trace.overflowed and not job.check:
+            limit = job.limits.graph_limit
+            advice = raise_limit("graph_limit", limit)
+            return f"The replay went past the graph limit of {limit:,} operations. {advice}"
+        if job.check and scene.error is None:
+            return None
+        if job.kind == "nan-grad" and any(b.nonfinite for b in own_backwards(scene)):
+            scene.kind = job.kind
+            return None
+        if scene.error is None:
+            return "The error did not come back on copies, so no fix could be tested."
+        where = scene.frames[0][0].location() if scene.frames else None
+        same_line = where and job.raised_at and str(where) == str(job.raised_at)
+        if scene.kind == job.kind and same_line and outcome.failed_cell == job.plan.last:
+            return None
+        holes = " ".join(job.copies.holes.values())
+        problem = describe_error(scene.error)
+        return f"On copies, In[{outcome.failed_cell}] stopped at `{problem}`. {holes}".strip()
+
+    def _publish(self, outcome: Outcome, faults: list[Fault], numbers: bool) -> None:
+        job, scene = self._job, outcome.scene
+        notes = ["The replay ran on the CPU."] * self._run.maps_devices
+        if self._run.skipped:
+            notes.append(f"Left out of the replay: {'; '.join(list(self._run.skipped)[:3])}.")
+        if job.check and numbers:
+            rows = gradient_rows(scene, job.check.names)
+            self._answer = replace(self._answer, gradients=rows, checked=scene.numbers.checked)
+            if not _same_loss(outcome, job.first_loss):
+                notes.append(
+                    "The copies gave another loss than the cell did; the figures are theirs."
+                )
+        findings = tuple(fault.finding() for fault in faults)
+        self._update(
+            findings=findings if faults or job.check else None,
+            notes=tuple(notes),
+            progress="testing fixes",
+        )
+
+    def _repair(self, stage: Stage, outcome: Outcome, faults: list[Fault]) -> None:
+        if not faults or faults[0].severity == "note":
+            return
+        base = replace(outcome.trial, seconds=None)
+        if not self._job.check:
+            cheap = outcome.seconds < CHEAP_STEP_S * max(outcome.steps, 1)
+            base = replace(base, steps=outcome.steps + (MORE_CHEAP_STEPS if cheap else MORE_STEPS))
+        search = Search(stage, base, self._run, self._job.check is not None, self._offer)
+        self.refusals = search.refusals
+        fix = search.find(faults[0], outcome.trial.program) or search.best
+        self._offer(fix)
+        if fix is None and search.refusals:
+            note = f"No rewrite passed its test. {search.refusals[0]}."
+            self._update(notes=(*self._answer.notes, note))
+
+    def _offer(self, fix: Fix | None) -> None:
+        first, *rest = self._answer.findings or ()
+        if fix is not None:
+            resets = self._job.plan.trained(self._job.copies.stateful, fix.rerun)
+            fix = replace(fix, resets=resets)
+        self._update(findings=(replace(first, fixes=(fix,) if fix else ()), *rest))
+
+
+def _same_loss(outcome: Outcome, loss: float | None) -> bool:
+    backwards = own_backwards(outcome.scene)
+    if loss is None or not math.isfinite(loss) or not backwards or not backwards[0].losses:
+        return True
+    return math.isclose(float(backwards[0].losses[0].abs().sum()), loss, rel_tol=1e-2, abs_tol=1e-6)

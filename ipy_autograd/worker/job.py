@@ -1,0 +1,57 @@
+"""What the kernel asks of the worker, and what the worker answers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ipy_autograd.options import CheckOptions, Limits
+from ipy_autograd.report import Finding, GradientRow, Location
+from ipy_autograd.source.plan import Plan
+from ipy_autograd.source.program import Program
+
+
+@dataclass(frozen=True)
+class Copies:
+    """Copies of the notebook's values, in the files `path` and `path + ".tensors"`.
+
+    `graphs` name values that lost their graph in copying, and `holes` map those that could not be
+    copied to the reason. `stateful` names what training changes.
+    """
+
+    path: str
+    names: tuple[str, ...]
+    graphs: frozenset[str]
+    holes: dict[str, str]
+    stateful: frozenset[str]
+    modules: frozenset[str]
+    moved_to_cpu: bool
+
+
+@dataclass(frozen=True)
+class Job:
+    """An error to bring back (`kind`, `raised_at`), or with `check` a cell to audit."""
+
+    program: Program
+    plan: Plan
+    copies: Copies
+    limits: Limits
+    folder: str
+    import_path: tuple[str, ...]
+    kind: str | None = None
+    raised_at: Location | None = None
+    check: CheckOptions | None = None
+    first_loss: float | None = None
+    trusted: bool = False
+    seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class Answer:
+    """All that is known so far. `findings` is None until the replay has shown anything."""
+
+    findings: tuple[Finding, ...] | None = None
+    gradients: tuple[GradientRow, ...] = ()
+    checked: int = 0
+    notes: tuple[str, ...] = ()
+    progress: str | None = None
+    crash: str | None = None

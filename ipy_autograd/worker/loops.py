@@ -1,0 +1,69 @@
+"""Ends long training loops early, at the same step in every trial."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass
+
+from ipy_autograd.verify.trial import OutOfTime
+
+FEWEST_ROUNDS = 3
+
+
+class Enough(BaseException):
+    """Ends a cell whose training loop lies in a library, where we cannot break out of it."""
+
+
+@dataclass
+class _Loop:
+    steps_at_start: int
+    differentiations: int
+    rounds: int = 0
+
+
+class Loops:
+    """A step is a round of any loop in which something was differentiated."""
+
+    def __init__(self, deadline: float) -> None:
+        self.cut = False
+        self._deadline = deadline
+        self._loops: dict[int, _Loop] = {}
+        self.start_cell(None)
+
+    def start_cell(self, most_steps: int | None) -> None:
+        self._most = most_steps
+        self._rounds = self._differentiations = self._since_round = 0
+
+    @property
+    def steps(self) -> int:
+        return self._rounds + self._since_round
+
+    def check_time(self) -> None:
+        if time.monotonic() > self._deadline:
+            raise OutOfTime
+
+    def differentiated(self) -> None:
+        self.check_time()
+        self._differentiations += 1
+        self._since_round += 1
+        if self._most is not None and self._since_round > max(self._most, 12):
+            self.cut = True
+            raise Enough
+
+    def starts(self, number: int) -> None:
+        self._loops[number] = _Loop(self._rounds, self._differentiations)
+
+    def ends(self, number: int) -> bool:
+        """Called at the top of each round: whether to break out."""
+        self.check_time()
+        loop = self._loops.get(number)
+        if loop is None or loop.differentiations == self._differentiations:
+            return False
+        loop.differentiations, self._since_round = self._differentiations, 0
+        loop.rounds += 1
+        self._rounds += 1
+        if self._most is None or loop.rounds < FEWEST_ROUNDS:
+            return False
+        enough = self._rounds - loop.steps_at_start >= self._most
+        self.cut |= enough
+        return enough

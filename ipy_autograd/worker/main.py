@@ -1,0 +1,110 @@
+"""The worker process. Its one argument is its scratch folder; jobs come on standard input."""
+
+from __future__ import annotations
+
+import gc
+import os
+import pickle
+import queue
+import sys
+import threading
+import time
+import traceback
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import IO, NoReturn
+
+from ipy_autograd.sandbox.coverage import uncovered
+from ipy_autograd.sandbox.guard import Sandbox
+from ipy_autograd.worker.job import Answer, Job
+
+IDLE_S = 600
+
+
+def main() -> None:
+    jobs_in, answers_out = _private_pipes()
+    sandbox = Sandbox(Path(sys.argv[1]), backstop=not os.environ.get("IPY_AUTOGRAD_NO_BACKSTOP"))
+    sandbox.install()
+    jobs: queue.Queue[tuple[Job, float]] = queue.Queue()
+    threading.Thread(target=_listen, args=(jobs_in, jobs, sandbox), daemon=True).start()
+    threading.Thread(target=_outlive_no_kernel, args=(sandbox,), daemon=True).start()
+    warnings.simplefilter("ignore")
+    _import_torch()
+
+    def send(message: object) -> None:
+        answers_out.write(pickle.dumps(message))
+        answers_out.flush()
+
+    while True:
+        try:
+            job, received = jobs.get(timeout=IDLE_S)
+        except queue.Empty:
+            _leave(sandbox)
+        job = replace(job, seconds=job.seconds - (time.monotonic() - received))
+        send(_answer(job, sandbox, send))
+        send(None)
+        sandbox.reset()
+        gc.collect()
+
+
+def _private_pipes() -> tuple[IO[bytes], IO[bytes]]:
+    """Keep the pipes for ourselves: replayed code prints to nowhere and reads nothing."""
+    pipes = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    for descriptor in (0, 1):
+        os.dup2(nowhere, descriptor)
+    return pipes
+
+
+def _import_torch() -> None:
+    gc.disable()  # collecting while half a million objects are made costs a fifth of the start
+    import torch
+
+    from ipy_autograd.worker import devices
+
+    torch.set_num_threads(max(1, min(4, (os.cpu_count() or 1) // 2)))
+    devices.install()
+    gc.freeze()
+    gc.enable()
+    gc.set_threshold(50_000)
+
+
+def _answer(job: Job, sandbox: Sandbox, send: Callable[[Answer], None]) -> Answer:
+    from ipy_autograd.worker.investigation import Investigation
+
+    if not sandbox.has_backstop and not job.trusted and (unknown := uncovered(job.copies.modules)):
+        return Answer(
+            notes=(
+                f"Not replayed: this system cannot stop `{min(unknown)}` from writing files. "
+                "If the cell is safe to run again, use `%autograd verify`.",
+            )
+        )
+    try:
+        return Investigation(job, sandbox, send).carry_out()
+    except Exception:  # reported to the kernel, whose one boundary deals with it
+        return Answer(crash=traceback.format_exc())
+
+
+def _listen(pipe: IO[bytes], jobs: queue.Queue[tuple[Job, float]], sandbox: Sandbox) -> None:
+    try:
+        while True:
+            jobs.put((pickle.load(pipe), time.monotonic()))
+    finally:
+        _leave(sandbox)
+
+
+def _outlive_no_kernel(sandbox: Sandbox) -> None:
+    """A process forked from the kernel keeps our pipe open, so its end may never show."""
+    kernel = os.getppid()
+    while os.getppid() == kernel:
+        time.sleep(0.5)
+    _leave(sandbox)
+
+
+def _leave(sandbox: Sandbox) -> NoReturn:
+    try:
+        sandbox.remove_scratch()
+    finally:
+        os._exit(0)

@@ -1,0 +1,122 @@
+"""The kernel's handle on the worker process."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import queue
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import psutil
+
+from ipy_autograd.options import raise_limit
+from ipy_autograd.worker.job import Answer, Job
+
+POLL_S, GRACE_S = 0.05, 0.7
+ENVIRONMENT = {
+    "CUDA_VISIBLE_DEVICES": "",
+    "MPLBACKEND": "agg",
+    "TORCHDYNAMO_DISABLE": "1",
+    "TOKENIZERS_PARALLELISM": "false",
+    "HF_HUB_OFFLINE": "1",
+    "PYTHONHASHSEED": "0",
+}
+
+
+class Stopped(Exception):
+    """The worker did not finish. The text says why, for the card."""
+
+
+class Worker:
+    def __init__(self) -> None:
+        self.scratch = Path(tempfile.mkdtemp(prefix="ipy_autograd-"))
+        package_home = str(Path(__file__).parents[2])
+        start = f"import sys; sys.path[:1] = []; sys.path.append({package_home!r}); "
+        self.process = subprocess.Popen(
+            [
+                sys.executable,
+                "-c",
+                f"{start}from {__package__}.main import main; main()",
+                self.scratch,
+            ],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=None if os.environ.get("IPY_AUTOGRAD_DEBUG") == "worker" else subprocess.DEVNULL,
+            env=os.environ | ENVIRONMENT,
+            start_new_session=True,  # an interrupt is for the kernel, which then ends the worker
+        )
+        self._messages: queue.Queue[Answer | Stopped | None] = queue.Queue()
+        threading.Thread(target=self._listen, daemon=True, name="ipy_autograd pipe").start()
+
+    @property
+    def is_alive(self) -> bool:
+        return self.process.poll() is None
+
+    def close(self) -> None:
+        self.process.kill()
+        self.process.wait()
+        if self.process.stdin:
+            with suppress(OSError):
+                self.process.stdin.close()
+        shutil.rmtree(self.scratch, ignore_errors=True)
+
+    def answers(self, job: Job, deadline: float, cancelled: threading.Event) -> Iterator[Answer]:
+        """What the worker says of a job, as it comes. Raises Stopped, and then it is closed."""
+        try:
+            self._send(replace(job, seconds=deadline - time.monotonic() - GRACE_S))
+            last = None
+            while answer := self._next(job, deadline, cancelled):
+                yield (last := answer)
+        except BaseException:
+            self.close()
+            raise
+        if last and last.progress:
+            raise Stopped(_out_of_time(job))
+
+    def _send(self, job: Job) -> None:
+        assert self.process.stdin
+        with suppress(OSError):  # a worker that has died is noticed when its pipe ends
+            self.process.stdin.write(pickle.dumps(job))
+            self.process.stdin.flush()
+
+    def _next(self, job: Job, deadline: float, cancelled: threading.Event) -> Answer | None:
+        while not cancelled.is_set():
+            with suppress(queue.Empty):
+                message = self._messages.get(timeout=POLL_S)
+                if isinstance(message, Stopped):
+                    raise message
+                return message
+            if time.monotonic() > deadline:
+                raise Stopped(_out_of_time(job))
+            if self._memory_mb() > (limit := job.limits.memory_limit_mb):
+                advice = raise_limit("memory_limit_mb", limit)
+                raise Stopped(f"The replay went past the memory limit of {limit} MB. {advice}")
+        raise Stopped("Verification was stopped.")
+
+    def _memory_mb(self) -> int:
+        try:
+            return psutil.Process(self.process.pid).memory_info().rss >> 20
+        except psutil.Error:
+            return 0
+
+    def _listen(self) -> None:
+        assert self.process.stdout
+        with self.process.stdout as pipe, suppress(EOFError, OSError, pickle.UnpicklingError):
+            while True:
+                self._messages.put(pickle.load(pipe))
+        self._messages.put(Stopped(f"The worker died (exit status {self.process.wait()})."))
+
+
+def _out_of_time(job: Job) -> str:
+    limit = job.limits.time_limit
+    advice = raise_limit("time_limit", max(limit, 15))
+    return f"The replay went past the time limit of {limit:g} s. {advice} Then `%autograd verify`."

@@ -1,0 +1,166 @@
+"""The worker's half of copying: the functions that a pickle of the notebook calls."""
+
+from __future__ import annotations
+
+import mmap
+import pickle
+import random
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from types import CellType, CodeType, FunctionType
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ipy_autograd.worker.job import Copies
+
+MAPPED_FROM_BYTES = 1 << 20
+
+
+class NotCopied(Exception):
+    """The replay used something that could not be copied."""
+
+
+class Hole:
+    """Stands where a value could not be copied."""
+
+    def __init__(self, reason: str) -> None:
+        self._reason = reason
+
+    def _refuse(self, *args: Any) -> Any:
+        raise NotCopied(self._reason)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return self._refuse()
+
+    __call__ = __iter__ = __next__ = __enter__ = __exit__ = __getitem__ = __len__ = _refuse
+
+
+@dataclass
+class _Loading:
+    namespace: dict[str, Any] = field(default_factory=dict)
+    find_code: Callable[[int, str, int, int], CodeType | None] = lambda *place: None
+    spans: dict[int, tuple[int, int, int]] = field(default_factory=dict)
+    data: Any = None
+    storages: dict[tuple[int, torch.dtype], Tensor] = field(default_factory=dict)
+
+
+_loading = _Loading()
+
+
+def load(
+    copies: Copies,
+    namespace: dict[str, Any],
+    find_code: Callable[[int, str, int, int], CodeType | None],
+) -> dict[str, Any]:
+    """Fill a namespace with fresh copies. Returns the kernel's modes and generator states."""
+    global _loading
+    with open(copies.path + ".tensors", "rb") as file:
+        spans, state = pickle.load(file)
+        start = file.tell()
+        data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+    spans = {
+        key: (first, size, at + start + -start % 64) for key, (first, size, at) in spans.items()
+    }
+    _loading = _Loading(namespace, find_code, spans, data)
+    try:
+        with open(copies.path, "rb") as file, torch.enable_grad():
+            unpickler = pickle.Unpickler(file)
+            for name in copies.names:
+                namespace[name] = unpickler.load()
+    finally:
+        _loading = _Loading()
+    return state
+
+
+def set_state(state: dict[str, Any], fresh: bool) -> None:
+    torch.set_grad_enabled(fresh or state["grad"])
+    torch.set_anomaly_enabled(not fresh and state["anomaly"])
+    torch.set_default_dtype(state["dtype"])
+    torch.set_rng_state(torch.frombuffer(bytearray(state["torch"]), dtype=torch.uint8))
+    random.setstate(state["python"])
+    if state["numpy"] and (generators := sys.modules.get("numpy.random")):
+        generators.set_state(state["numpy"])
+
+
+def strided(key: int, dtype: torch.dtype, shape: Any, stride: Any, offset: int) -> Tensor:
+    """Tensors that shared a storage share one again, and with it their version counter."""
+    first, size, at = _loading.spans[key]
+    if (key, dtype) not in _loading.storages:
+        whole = torch.frombuffer(_loading.data, dtype=torch.uint8, count=size, offset=at)
+        whole = whole if size >= MAPPED_FROM_BYTES else whole.clone()
+        _loading.storages[key, dtype] = whole[: size - size % dtype.itemsize].view(dtype)
+    flat = _loading.storages[key, dtype]
+    return flat.as_strided(shape, stride, offset - first // dtype.itemsize).detach()
+
+
+def tensor(kind: type[Tensor], data: Tensor, requires_grad: bool, inference: bool) -> Tensor:
+    if inference:
+        with torch.inference_mode():
+            return data.clone()
+    if kind is Tensor:
+        return data.requires_grad_(requires_grad)
+    return Tensor._make_subclass(kind, data, requires_grad)
+
+
+def set_tensor_state(target: Tensor, state: tuple[Any, list[Any], dict[str, Any]]) -> None:
+    gradient, hooks, attributes = state
+    target.grad = gradient
+    for hook in hooks if target.requires_grad else ():
+        target.register_hook(hook)
+    vars(target).update(attributes)
+
+
+def function(code: CodeType, place: tuple[int, str, int, int] | None, cells: Any) -> FunctionType:
+    """A function of the notebook, with the worker's compilation of its source where there is one."""
+    own = _loading.find_code(*place) if place else None
+    code = own if own and own.co_freevars == code.co_freevars else code
+    return FunctionType(code, _loading.namespace, None, None, cells)
+
+
+def set_function_state(target: FunctionType, state: dict[str, Any]) -> None:
+    for name, value in state.items():
+        setattr(target, name, value)
+
+
+def empty_cell() -> CellType:
+    return CellType()
+
+
+def fill_cell(cell: CellType, contents: tuple[Any]) -> None:
+    cell.cell_contents = contents[0]
+
+
+def open_file(name: str, mode: str, encoding: str | None, position: int) -> Any:
+    """A file that was open in the kernel, at the same place. Writes go to the overlay."""
+    mode = mode.replace("x", "w").replace("w+", "r+").replace("wb+", "rb+").replace("w", "a")
+    try:
+        file = open(name, mode, encoding=encoding)  # noqa: SIM115
+    except OSError as error:
+        return Hole(f"{name} could not be opened again ({error.strerror})")
+    with suppress(OSError):
+        file.seek(position)
+    return file
+
+
+def stream() -> Any:
+    return sys.stdout
+
+
+def loader(kind: type, attributes: dict[str, Any]) -> Any:
+    made = object.__new__(kind)
+    vars(made).update(attributes)
+    without_workers(made)
+    return made
+
+
+def without_workers(data_loader: Any) -> None:
+    """The worker may start no process, so a DataLoader loads its batches itself."""
+    vars(data_loader).update(
+        num_workers=0, persistent_workers=False, prefetch_factor=None, pin_memory=False, timeout=0
+    )

@@ -1,0 +1,213 @@
+"""Runs one trial: fresh copies, then cells, under whatever modes the trial asks for."""
+
+from __future__ import annotations
+
+import ast
+import asyncio
+import builtins
+import importlib
+import inspect
+import os
+import sys
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from types import CodeType, ModuleType
+from typing import Any
+
+import torch
+
+from ipy_autograd.numeric.audit import NumericAudit
+from ipy_autograd.numeric.results import Tolerances
+from ipy_autograd.observe.errors import classify
+from ipy_autograd.observe.names import evaluate, named_objects
+from ipy_autograd.observe.probes import Probes
+from ipy_autograd.observe.scene import Scene
+from ipy_autograd.observe.tracer import Tracer, Watch
+from ipy_autograd.options import CheckOptions
+from ipy_autograd.sandbox.guard import Sandbox
+from ipy_autograd.source.locator import Locator, Origin, read_source
+from ipy_autograd.source.program import Program
+from ipy_autograd.torch_facts.private import leave_function_mode
+from ipy_autograd.verify.permit import Permit
+from ipy_autograd.verify.trial import Outcome, Trial
+from ipy_autograd.worker import devices, restore
+from ipy_autograd.worker.instrument import LOOP_ENDS, LOOP_STARTS, SEEN, Compiler, filename_of
+from ipy_autograd.worker.job import Job
+from ipy_autograd.worker.loops import Enough, Loops
+from ipy_autograd.worker.modules import UsersModules
+
+KEPT_BYTES = 400 << 20
+
+
+class Runner:
+    def __init__(
+        self, job: Job, sandbox: Sandbox, deadline: float, progress: Callable[[int, int], None]
+    ) -> None:
+        self._job, self._sandbox, self._deadline, self._progress = job, sandbox, deadline, progress
+        self._compiler = Compiler()
+        texts = (job.program.sources[n].python for n in job.plan.everything)
+        self.maps_devices = job.copies.moved_to_cpu or any(map(devices.MENTIONED.search, texts))
+        self.skipped: dict[str, None] = {}
+
+    def __call__(self, trial: Trial) -> Outcome:
+        started = time.monotonic()
+        loops = Loops(min(self._deadline, started + (trial.seconds or float("inf"))))
+        loops.check_time()
+        locator = Locator(lambda code: _origin(trial.program, code))
+        with ExitStack() as stack:
+            stack.enter_context(UsersModules(lambda path: self._module_code(trial.program, path)))
+            _set_hooks(loops, lambda number, value: value)
+            namespace = self._fresh_namespace(trial)
+            audit = self._audit(trial, namespace)
+            tracer = Tracer(locator, self._watch(trial), audit)
+            tracer.differentiated = loops.differentiated
+            scene = Scene(trial.program, locator, tracer.trace, namespace, numbers=audit)
+            outcome = Outcome(trial, scene)
+            permit = self._enter_modes(stack, trial, tracer, audit)
+            if trial.traced:
+                self._probe(scene, tracer, loops)
+            self._run_cells(outcome, loops)
+        torch.set_grad_enabled(True)
+        self.skipped |= dict.fromkeys(self._sandbox.skipped)
+        if scene.error is not None:
+            scene.error, scene.kind = classify(scene.error, locator) or (scene.error, None)
+        outcome.stand_ins = {k: p[1] for k, p in permit.last_stand_ins.items()} if permit else {}
+        outcome.steps, outcome.cut = loops.steps, loops.cut
+        outcome.seconds = time.monotonic() - started
+        return outcome
+
+    def _fresh_namespace(self, trial: Trial) -> dict[str, Any]:
+        job = self._job
+        self._sandbox.reset()
+        os.chdir(job.folder)
+        sys.path[:] = job.import_path
+        main = sys.modules["__main__"] = ModuleType("__main__")
+        namespace = vars(main)
+        namespace.update(__builtins__=builtins, display=lambda *args, **kwargs: None)
+
+        def find_code(cell: int, *place: Any) -> CodeType | None:
+            source = trial.program.sources.get(cell)
+            unedited = source is job.program.sources.get(cell)
+            return self._compiler.function(source, *place) if source and unedited else None
+
+        state = restore.load(job.copies, namespace, find_code)
+        for name in _submodules(job.program):
+            if name.split(".")[0] in sys.modules:
+                with suppress(ImportError):
+                    importlib.import_module(name)
+        restore.set_state(state, trial.fresh)
+        if trial.nans or trial.permit:
+            torch.set_anomaly_enabled(False)
+        return namespace
+
+    def _module_code(self, program: Program, path: str) -> CodeType | None:
+        originals = self._job.program.sources
+        source = program.sources.get(path) or originals.get(path) or read_source(path)
+        if source is None or source.parse() is None:
+            return None
+        originals.setdefault(path, source)
+        program.sources[path] = source
+        return self._compiler.code(source)
+
+    def _watch(self, trial: Trial) -> Watch:
+        most = self._job.limits.graph_limit
+        return Watch(trial.traced, trial.saves, trial.nans, most, None, KEPT_BYTES * trial.traced)
+
+    def _audit(self, trial: Trial, namespace: dict[str, Any]) -> NumericAudit | None:
+        if not trial.numeric:
+            return None
+        options = self._job.check or CheckOptions()
+        tolerances = Tolerances(
+            options.eps, options.atol, options.rtol, options.full, options.order
+        )
+
+        def wanted(leaf: torch.Tensor) -> bool:
+            chosen = {name: evaluate(_expression(name), namespace) for name in options.names}
+            return any(value is leaf for _, value in named_objects(chosen))
+
+        return NumericAudit(
+            tolerances,
+            backwards=3 if self._job.check else 2,
+            deadline=self._deadline - 0.15 * self._job.seconds,
+            progress=self._progress,
+            wanted=wanted if options.names else None,
+        )
+
+    def _enter_modes(
+        self, stack: ExitStack, trial: Trial, tracer: Tracer, audit: NumericAudit | None
+    ) -> Permit | None:
+        """The mode entered last is asked first, so the tracer sees calls as the user made them."""
+        if audit is not None:
+            stack.enter_context(audit)
+        if self.maps_devices:
+            stack.callback(leave_function_mode, devices.OnCpu().__enter__())
+        permit = trial.permit and Permit(tracer.locator, trial.permit.allow, trial.permit.untracked)
+        for mode in filter(None, (permit, tracer)):
+            mode.start()
+            stack.callback(mode.stop)
+        return permit
+
+    def _probe(self, scene: Scene, tracer: Tracer, loops: Loops) -> None:
+        probes, sites = Probes(tracer), self._compiler.sites
+        scene.objects = probes.objects
+
+        def seen(number: int, value: Any) -> Any:
+            if tracer.recording:
+                probes.see(sites[number], value)
+            return value
+
+        _set_hooks(loops, seen)
+
+    def _run_cells(self, outcome: Outcome, loops: Loops) -> None:
+        trial, scene = outcome.trial, outcome.scene
+        for cell in trial.cells:
+            is_last = cell == trial.cells[-1]
+            loops.start_cell(trial.steps if is_last else trial.earlier_steps)
+            scene.audited_from = len(scene.trace.operations)
+            if scene.numbers is not None:
+                scene.numbers.armed = is_last
+            try:
+                _execute(self._compiler.code(trial.program.sources[cell]), scene.namespace)
+                if is_last and self._job.check and self._job.check.loss:
+                    eval(_compiled(self._job.check.loss), dict(scene.namespace)).backward()
+            except Enough:
+                continue
+            except (Exception, SystemExit, KeyboardInterrupt) as error:
+                # A cell that failed in the kernel may still have made names that the last needs.
+                if is_last or cell not in self._job.plan.superseded:
+                    scene.error, outcome.failed_cell = error, cell
+                    return
+
+
+def _execute(code: CodeType, namespace: Any) -> None:
+    result = eval(code, namespace)
+    if code.co_flags & inspect.CO_COROUTINE:
+        asyncio.run(result)
+
+
+def _set_hooks(loops: Loops, seen: Callable[[int, Any], Any]) -> None:
+    vars(builtins).update({SEEN: seen, LOOP_STARTS: loops.starts, LOOP_ENDS: loops.ends})
+
+
+def _origin(program: Program, code: CodeType) -> Origin | None:
+    sources = (s for s in program.sources.values() if filename_of(s) == code.co_filename)
+    source = next(sources, None)
+    return source and (source, tuple(range(1, len(source.reading.lines) + 1)))
+
+
+def _submodules(program: Program) -> list[str]:
+    """`import a.b` binds only `a`, and a copy of `a` does not bring `a.b` with it."""
+    cells = (source for source in program.sources.values() if "import" in source.python)
+    imports = (
+        node for source in cells for node in source.tree.body if isinstance(node, ast.Import)
+    )
+    return [alias.name for node in imports for alias in node.names if "." in alias.name]
+
+
+def _expression(text: str) -> ast.expr:
+    return ast.parse(text, mode="eval").body
+
+
+def _compiled(text: str) -> CodeType:
+    return compile(text, "<--loss>", "eval")

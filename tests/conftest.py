@@ -1,0 +1,102 @@
+"""A real shell for each test. Only the worker is shared between tests, to keep it warm."""
+
+import os
+import random
+import sys
+
+import numpy as np
+import pytest
+import torch
+from IPython.core.interactiveshell import InteractiveShell
+from traitlets.config import Config
+
+import ipy_autograd
+from ipy_autograd.session import Session
+
+
+class Notebook:
+    def __init__(self, shell):
+        self.shell = shell
+        self.cells = {}
+
+    def __getitem__(self, name):
+        return self.shell.user_ns[name]
+
+    def run(self, *cells):
+        """Run the cells in order; return the result of the last."""
+        for cell in cells:
+            self.cells[self.shell.execution_count] = cell
+            result = self.shell.run_cell(cell, store_history=True)
+        return result
+
+    @property
+    def report(self):
+        return ipy_autograd.last_report()
+
+    @property
+    def alarms(self):
+        return [f for f in self.report.findings if f.severity != "note"] if self.report else []
+
+    @property
+    def finding(self):
+        return self.alarms[0]
+
+    @property
+    def fix(self):
+        """The first fix, which must be verified."""
+        fixes = self.finding.fixes
+        assert fixes and fixes[0].status == "verified", (fixes, self.report.notes)
+        return fixes[0]
+
+    def apply(self):
+        """Do as the card says: put the edits in and run the `rerun` cells."""
+        fix = self.fix
+        sources = self.cells | {edit.cell: edit.source for edit in fix.edits}
+        for count in fix.rerun:
+            self.run(sources[count]).raise_error()
+        return fix
+
+
+@pytest.fixture(scope="session")
+def spare_workers():
+    workers = []
+    yield workers
+    for worker in workers:
+        worker.close()
+
+
+@pytest.fixture
+def shell(tmp_path, tmp_path_factory, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path_factory.mktemp("ipython")))
+    monkeypatch.setenv("IPY_AUTOGRAD_DEBUG", "1")
+    monkeypatch.setattr(sys, "path", ["", *sys.path])
+    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])
+    config = Config()
+    config.HistoryManager.enabled = False
+    # A loaded test machine must not turn a right answer into a late one.
+    config.Autograd.time_limit = 120
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    np.random.seed(0)
+    random.seed(0)
+    yield InteractiveShell.instance(config=config)
+    InteractiveShell.clear_instance()
+    torch.set_grad_enabled(True)
+    torch.set_anomaly_enabled(False)
+    for name, module in list(sys.modules.items()):
+        if str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(tmp_path) + os.sep):
+            del sys.modules[name]
+
+
+@pytest.fixture
+def nb(shell, spare_workers):
+    shell.run_line_magic("load_ext", "ipy_autograd")
+    if spare_workers:
+        Session.current.worker = spare_workers.pop()
+    yield Notebook(shell)
+    if (session := Session.current) and session.worker:
+        session.last_report()
+        spare_workers.append(session.worker)
+        session.worker = None
+    ipy_autograd.unload_ipython_extension(shell)
