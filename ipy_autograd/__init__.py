@@ -43,4 +43,4 @@ def explain(exception: BaseException) -> Report | None:
     if not isinstance(exception, BaseException):
         raise TypeError(f"explain() takes an exception, not a {type(exception).__name__}")
     failure = Failure.of(exception, Session.current.record if Session.current else None)
-    return failure and failure.report
+    return failure.report if failure else None

@@ -7,6 +7,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+OWN_FOLDER = os.path.dirname(__file__) + os.sep
+
 
 @contextmanager
 def own_errors_caught() -> Iterator[None]:

@@ -8,6 +8,8 @@ from typing import Any
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.display import display
 
+from ipy_autograd.render.html import as_html
+from ipy_autograd.render.text import as_text
 from ipy_autograd.report import Report
 
 
@@ -26,13 +28,9 @@ class Card:
     def show(self, report: Report) -> None:
         if report.progress and not self._live:
             return
-        from ipy_autograd.render.text import as_text
-
         if not self._in_kernel:
             print(as_text(report, colour=sys.stdout.isatty()))
             return
-        from ipy_autograd.render.html import as_html
-
         bundle = {"text/plain": as_text(report), "text/html": as_html(report)}
         if self._handle is None:
             self._handle = display(bundle, raw=True, display_id=True)

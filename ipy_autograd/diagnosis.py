@@ -6,11 +6,17 @@ import threading
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from ipy_autograd.boundary import own_errors_caught
 from ipy_autograd.report import Finding, Report
 from ipy_autograd.worker.job import Answer, Job
-from ipy_autograd.worker.process import Stopped, Worker
+
+if TYPE_CHECKING:
+    from ipy_autograd.worker.process import Worker
+
+# The replay's trace tells a step from any other write, so its note replaces the kernel's.
+STEPPED, CHANGED = "had already stepped", "had already changed"
 
 
 class WorkerBug(Exception):
@@ -36,6 +42,7 @@ class Diagnosis:
         self._publish(Answer(notes=notes))
 
     def verify(self, worker: Worker, job: Job, deadline: float, *, in_background: bool) -> None:
+        self._cancelled.clear()
         self._ended.clear()
         if in_background:
             arguments = worker, job, deadline
@@ -47,6 +54,13 @@ class Diagnosis:
         self._cancelled.set()
         self._ended.wait()
 
+    def make_way(self) -> None:
+        """Free the worker. Under Run All, an audit would never end if the next one stopped it."""
+        if self._backwards is None:
+            self.cancel()
+        else:
+            self.wait()
+
     def wait(self) -> Report:
         try:
             self._ended.wait()
@@ -56,6 +70,8 @@ class Diagnosis:
         return self.report
 
     def _follow(self, worker: Worker, job: Job, deadline: float) -> None:
+        from ipy_autograd.worker.process import Stopped  # psutil would delay the first card
+
         answer, stopped = Answer(), None
         with own_errors_caught():
             try:
@@ -85,11 +101,13 @@ class Diagnosis:
         findings = first.findings if answer.findings is None else answer.findings
         if self._backwards is None and answer.findings:
             findings = (_with_facts(answer.findings[0], first.findings[0]), *findings[1:])
+        stepped = any(STEPPED in note for note in answer.notes)
+        notes = [note for note in first.notes if not (stepped and CHANGED in note)]
         report = replace(
             first,
             findings=findings,
             gradients=answer.gradients or first.gradients,
-            notes=(*first.notes, *filter(None, answer.notes)),
+            notes=(*notes, *filter(None, answer.notes)),
             progress=answer.progress,
         )
         if self._backwards is None:

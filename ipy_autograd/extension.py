@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 import atexit
-import os
 import sys
+import traceback
+from contextlib import suppress
 from types import TracebackType
 from typing import Any, ClassVar
 
 from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult, InteractiveShell
 
-from ipy_autograd.boundary import own_errors_caught
-from ipy_autograd.gradcheck import Check, GradientFault, HeaderRemover
+from ipy_autograd.boundary import OWN_FOLDER, own_errors_caught
+from ipy_autograd.gradcheck import Check, GradientFault, HeaderRemover, first_problem
 from ipy_autograd.hints import Hints
 from ipy_autograd.magics import AutogradMagics
 from ipy_autograd.session import Session
 from ipy_autograd.source.record import Cell
 
 # Errors of other types may wrap one of ours. They are met after the cell, in `_after_cell`.
-HANDLED = (RuntimeError, TypeError, ValueError, AttributeError)
-OWN_FOLDER = os.path.dirname(__file__) + os.sep
+HANDLED = (RuntimeError, TypeError, ValueError, AttributeError, IndexError)
 
 
 class Extension:
@@ -40,11 +40,11 @@ class Extension:
     def __init__(self, shell: InteractiveShell) -> None:
         self._shell = shell
         self._session = Session.current = session = Session(shell)
-        self._enabled, self._depth = True, 0
+        self._enabled, self._depth = True, _running_cells()
         self._cell: Cell | None = None
         self._check: Check | None = None
         self._error: BaseException | None = None
-        self._error_before: object = None
+        self._error_before: object = getattr(sys, "last_value", None)
         self._explained = False
         self._hints, self._remover = Hints(), HeaderRemover(session)
         self._magics = AutogradMagics(session, self._switch)
@@ -104,6 +104,8 @@ class Extension:
             self._cell = record.add(count, typed, getattr(info, "cell_id", None))
             self._error, self._explained = None, False
             self._error_before = getattr(sys, "last_value", None)
+            if self._enabled:
+                self._session.before_cell()
             if options:
                 self._check = Check(self._session, self._cell, options)
 
@@ -119,21 +121,24 @@ class Extension:
             self._check.stop()
             _drop_own_frames(trace)
         earlier_kinds, earlier_handler = self._earlier
+        shown = None
         if isinstance(error, earlier_kinds):
             shown = earlier_handler(kind, error, trace, tb_offset=tb_offset)
         else:
-            shown = shell.showtraceback((kind, error, trace), tb_offset=tb_offset)
-        self._error = error
-        if self._depth <= 1:  # inside %%capture, the card would be captured too
+            shell.showtraceback((kind, error, trace), tb_offset=tb_offset)
+        if self._depth:  # a front end's silent request is no cell of the user's
+            self._error = error
+        if self._depth == 1:  # inside %%capture, the card would be captured too
             with own_errors_caught():
                 self._explain()
         return shown
 
     def _after_cell(self, result: ExecutionResult | None) -> None:
-        if result is None or not self._depth:  # the cell that loaded us
+        if not self._depth:  # an empty cell has no `pre_run_cell`
             return
         self._depth -= 1
-        self._error = self._error or result.error_in_exec
+        if self._error is None and result is not None:
+            self._error = result.error_in_exec
         if self._depth:
             return
         with own_errors_caught():
@@ -142,14 +147,18 @@ class Extension:
             finally:
                 self._error = self._error_before = None
 
-    def _finish_cell(self, result: ExecutionResult) -> None:
+    def _finish_cell(self, result: ExecutionResult | None) -> None:
         check = self._end_check()
+        if result is None:  # a cell with `await` was cancelled
+            return
         latest = getattr(sys, "last_value", None)
         if self._error is None and result.success and latest is not self._error_before:
             self._error = latest  # %run, and %time on IPython 7, show an error and swallow it
         if self._cell:
             self._cell.failed = self._error is not None or not result.success
-        if self._error is not None:
+        if isinstance(self._error, KeyboardInterrupt) and self._session.diagnosis:
+            self._session.diagnosis.cancel()
+        elif self._error is not None:
             self._explain()
         elif check and result.success:
             check.report()
@@ -165,15 +174,22 @@ class Extension:
     def _explain(self) -> None:
         if self._enabled and not self._explained and self._error is not None and self._cell:
             self._explained = True
-            self._session.on_error(self._error, self._cell)
+            with suppress(KeyboardInterrupt):  # IPython drops a handler that raises, for good
+                self._session.on_error(self._error, self._cell)
 
     def _fail_on_finding(self, result: ExecutionResult) -> None:
         report = self._session.last_report()
-        alarms = [f for f in report.findings if f.severity != "note"] if report else []
-        if alarms:
-            result.error_in_exec = error = GradientFault(f"{alarms[0].kind}: {alarms[0].title}")
+        if report and (problem := first_problem(report)):
+            result.error_in_exec = error = GradientFault(problem)
             self._shell.last_execution_succeeded = False
             self._shell.showtraceback((GradientFault, error, None), exception_only=True)
+
+
+def _running_cells() -> int:
+    """Cells that began before loading, and whose `post_run_cell` is still to come."""
+    frames = (frame for frame, _ in traceback.walk_stack(None))
+    ours = InteractiveShell.run_cell_async.__code__
+    return sum(frame.f_code is ours and not frame.f_locals["silent"] for frame in frames)
 
 
 def _drop_own_frames(trace: TracebackType | None) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import ast
+import builtins
 import re
 import shlex
 from collections.abc import Container
@@ -24,6 +25,15 @@ WATCHED_BACKWARDS = 24
 
 class GradientFault(AssertionError):
     """Raised for a cell under `%%gradcheck --strict` that has a finding."""
+
+
+def first_problem(report: Report) -> str | None:
+    """What fails a cell under `--strict`."""
+    found = [f"{f.kind}: {f.title}" for f in report.findings if f.severity != "note"]
+    wrong = [row for row in report.gradients if row.status in ("mismatch", "nonfinite")]
+    return next(
+        iter(found + [f"{row.status}: the gradient of `{row.name}`" for row in wrong]), None
+    )
 
 
 class _Parser(argparse.ArgumentParser):
@@ -60,9 +70,9 @@ def parse_options(line: str, body: str, known: Container[str]) -> CheckOptions:
     except ValueError as error:
         PARSER.error(str(error).lower())
     given = vars(PARSER.parse_intermixed_args(words))
-    options = CheckOptions(**given | {"names": tuple(given["names"])})
+    options = CheckOptions(tuple(given.pop("names")), **given)
     if needed := names_in(options):
-        bound = uses_of([Source(0, body)])[0].binds | set(dir(__import__("builtins")))
+        bound = uses_of([Source(0, body)])[0].binds | set(dir(builtins))
         for name in needed:
             if name not in known and name not in bound:
                 PARSER.error(f"`{name}` is defined neither in the notebook nor in this cell")
@@ -97,7 +107,7 @@ class HeaderRemover:
     def options(self, typed: str) -> CheckOptions | None:
         header = HEADER.match(typed)
         try:
-            return header and parse_options(header[1], typed, self._session.shell.user_ns)
+            return parse_options(header[1], typed, self._session.shell.user_ns) if header else None
         except UsageError:
             return None
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import sys
+import traceback
 import warnings
 from typing import Any
 
-from ipy_autograd.boundary import own_errors_caught
+from ipy_autograd.boundary import OWN_FOLDER, own_errors_caught
 
 
 class Hints:
@@ -30,6 +31,8 @@ class Hints:
         file: Any = None,
         line: str | None = None,
     ) -> None:
+        if filename.startswith(OWN_FOLDER):  # under %%gradcheck, the tracer makes torch's calls
+            filename, lineno = _caller()
         self._earlier(message, category, filename, lineno, file, line)
         if not self.enabled or category is not UserWarning or "torch" not in sys.modules:
             return
@@ -40,3 +43,9 @@ class Hints:
             if hint and (hint, filename, lineno) not in self._seen:
                 self._seen.add((hint, filename, lineno))
                 print(f"autograd hint: {hint}", file=file or sys.stderr)
+
+
+def _caller() -> tuple[str, int]:
+    places = ((frame.f_code.co_filename, line) for frame, line in traceback.walk_stack(None))
+    between = (OWN_FOLDER, warnings.__file__)
+    return next(place for place in places if not place[0].startswith(between))

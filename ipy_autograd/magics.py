@@ -119,6 +119,8 @@ class AutogradMagics(Magics):
     def _explain(self, kind: str) -> None:
         from ipy_autograd.torch_facts.advice import ADVICE
 
+        if not kind:
+            raise UsageError(f"%autograd explain needs a kind: {', '.join(sorted(ADVICE))}.")
         if kind not in ADVICE:
             near = difflib.get_close_matches(kind, ADVICE) or sorted(ADVICE)
             raise UsageError(f"There is no kind `{kind}`. Try: {', '.join(near)}.")

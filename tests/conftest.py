@@ -1,5 +1,6 @@
 """A real shell for each test. Only the worker is shared between tests, to keep it warm."""
 
+import json
 import os
 import random
 import sys
@@ -12,6 +13,14 @@ from traitlets.config import Config
 
 import ipy_autograd
 from ipy_autograd.session import Session
+
+
+def raise_what_a_callback_raised():
+    """IPython only prints the errors of event callbacks, where a crash would pass for silence."""
+    trace = getattr(sys, "last_traceback", None)
+    if trace and trace.tb_frame.f_globals["__name__"] == "IPython.core.events":
+        sys.last_traceback = None
+        raise sys.last_value
 
 
 class Notebook:
@@ -27,6 +36,7 @@ class Notebook:
         for cell in cells:
             self.cells[self.shell.execution_count] = cell
             result = self.shell.run_cell(cell, store_history=True)
+            raise_what_a_callback_raised()
         return result
 
     @property
@@ -81,12 +91,36 @@ def shell(tmp_path, tmp_path_factory, monkeypatch):
     np.random.seed(0)
     random.seed(0)
     yield InteractiveShell.instance(config=config)
+    ipy_autograd.unload_ipython_extension(InteractiveShell.instance())
     InteractiveShell.clear_instance()
+    for name in ("last_type", "last_value", "last_traceback", "last_exc"):
+        vars(sys).pop(name, None)
     torch.set_grad_enabled(True)
     torch.set_anomaly_enabled(False)
     for name, module in list(sys.modules.items()):
         if str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(tmp_path) + os.sep):
             del sys.modules[name]
+
+
+@pytest.fixture
+def home(tmp_path_factory, monkeypatch):
+    """Settings for the kernels, servers and terminals that a test starts, apart from the user's."""
+    folder = tmp_path_factory.mktemp("home")
+    for name in ("IPYTHONDIR", "JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR"):
+        (folder / name).mkdir()
+        monkeypatch.setenv(name, str(folder / name))
+    profile = folder / "IPYTHONDIR" / "profile_default"
+    profile.mkdir()
+    (profile / "ipython_config.py").write_text("c.Autograd.time_limit = 120\n")
+    kernel = folder / "JUPYTER_DATA_DIR" / "kernels" / "python3"
+    kernel.mkdir(parents=True)
+    command = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+    spec = {"argv": command, "display_name": "Python 3", "language": "python"}
+    (kernel / "kernel.json").write_text(json.dumps(spec))
+    monkeypatch.setenv("JUPYTER_PREFER_ENV_PATH", "0")
+    monkeypatch.setenv("IPY_AUTOGRAD_DEBUG", "1")
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    return folder
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ import ast
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from types import CodeType
 
 from ipy_autograd.source.locator import Origin
@@ -28,7 +29,7 @@ class Record:
 
     def __init__(self, name_of: Callable[[str], str]) -> None:
         self.cells: dict[int, Cell] = {}
-        self._name_of = name_of
+        self._name_of = cache(name_of)
         self._by_name: dict[str, Origin | None] = {}
 
     def add(self, count: int, typed: str, cell_id: str | None = None) -> Cell:
@@ -52,13 +53,18 @@ class Record:
         if counted := COUNTED_NAME.match(filename):
             cell = self.cells.get(int(counted[1]))
         elif "ipykernel" in filename or "ipython-input" in filename:
-            latest_first = reversed(self.cells.values())
-            cell = next(
-                (c for c in latest_first if self._name_of(c.source.typed) == filename), None
-            )
+            cell = self._compiled_as(filename)
         else:
             return None
-        return cell and (cell.source, cell.source.reading.executed)
+        return (cell.source, cell.source.reading.executed) if cell else None
+
+    def _compiled_as(self, filename: str) -> Cell | None:
+        # The history, which supplies the cells from before loading, drops their last newlines.
+        for ending in ("", "\n", "\n\n"):
+            for cell in reversed(self.cells.values()):
+                if self._name_of(cell.source.typed + ending) == filename:
+                    return cell
+        return None
 
     def superseded(self) -> frozenset[int]:
         """Runs that failed, or whose cell was run again later."""
