@@ -32,7 +32,7 @@ def _is_a(value: Any, package: str, name: str) -> bool:
 def _sentence(columns: Iterable[tuple[Any, Any]]) -> str:
     odd = []
     for name, column in columns:
-        label = name if isinstance(name, (str, int)) else "?"
+        label = name if type(name) in (str, int) else "?"
         if column.dtype.kind == "b":
             odd.append(f"`{label}` holds True and False")
         elif column.dtype.kind not in "iufc":

@@ -44,7 +44,9 @@ def _children(path: str, value: Any) -> Iterator[tuple[str, Any]]:
         yield from ((f"{path}[{n}]", item) for n, item in enumerate(islice(items, MOST_ITEMS)))
     elif not is_tensor(value) and not _is_foreign(kind):
         keyed = issubclass(kind, (nn.ModuleDict, nn.ParameterDict))
-        for key, item in attributes(value).items():
+        for key, item in list(attributes(value).items()):
+            if type(key) is not str:
+                continue
             if key.isdigit():
                 yield f"{path}[{key}]", item
             elif not key.startswith("_"):

@@ -11,6 +11,8 @@ import shutil
 import stat
 import sys
 import tempfile
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from ipy_autograd.sandbox import audit, landlock, native
@@ -41,6 +43,8 @@ class Sandbox:
         self._overlay = Overlay(os.path.realpath(scratch))
         self._files = Files(self._overlay)
         self._temporary = os.path.join(self._overlay.scratch, "tmp")
+        self._pinned: dict[str, str] = {}
+        self._unconfined = ThreadPoolExecutor(1)
 
     def install(self) -> None:
         """Guard this process for good. Call it before any thread starts: Landlock is per thread."""
@@ -48,6 +52,8 @@ class Sandbox:
             return
         self._installed = True
         self._point_into_scratch()
+        # To remove scratch takes a right on its parent, which only this earlier thread keeps.
+        self._unconfined.submit(int).result()
         if self._wants_backstop:
             self.has_backstop = landlock.restrict(self._overlay.scratch)
         outside = Outside(self.skipped)
@@ -70,9 +76,17 @@ class Sandbox:
     def remove_scratch(self) -> None:
         """Delete scratch itself, for a worker that outlives its kernel and is about to exit."""
         self._drop_changes()
-        _empty(self._overlay.scratch)
-        with contextlib.suppress(OSError):
-            real.rmdir(self._overlay.scratch)
+        for _ in range(10):  # a trial may still be writing
+            _empty(self._overlay.scratch)
+            if not self._unconfined.submit(real.rmdir, self._overlay.scratch).exception():
+                return
+
+    def set_environment(self, variables: Mapping[str, str]) -> None:
+        """Take on these variables, but for those that point into scratch."""
+        wanted = {**variables, **self._pinned}
+        for name in os.environ.keys() - wanted.keys():
+            del os.environ[name]
+        os.environ.update(wanted)
 
     def _point_into_scratch(self) -> None:
         caches = {name: os.path.join(self._overlay.scratch, "cache", name) for name in _CACHES}
@@ -83,10 +97,10 @@ class Sandbox:
             for font_list in glob.glob(os.path.expanduser(pattern)):
                 with contextlib.suppress(OSError):
                     shutil.copy(font_list, caches["MPLCONFIGDIR"])
-        os.environ.update(caches)
-        os.environ.update(dict.fromkeys(("TMPDIR", "TEMP", "TMP"), self._temporary))
+        self._pinned = caches | dict.fromkeys(("TMPDIR", "TEMP", "TMP"), self._temporary)
         # No window may open, and the hub client would retry a refused connection for long.
-        os.environ.update(MPLBACKEND="agg", HF_HUB_OFFLINE="1")
+        self._pinned.update(MPLBACKEND="agg", HF_HUB_OFFLINE="1")
+        os.environ.update(self._pinned)
         tempfile.tempdir = self._temporary
         sys.dont_write_bytecode = True
 

@@ -11,7 +11,7 @@ import sys
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _ASK_VERSION = _PATH_BENEATH = 1
 _SET_NO_NEW_PRIVS = 38
-_EXECUTE, _WRITE_FILE, _REMOVE_DIR, _REFER, _TRUNCATE = 1, 1 << 1, 1 << 4, 1 << 13, 1 << 14
+_EXECUTE, _WRITE_FILE, _REFER, _TRUNCATE = 1, 1 << 1, 1 << 13, 1 << 14
 _REMOVE_AND_MAKE = sum(1 << bit for bit in range(4, 13))
 _TCP_BIND_AND_CONNECT = 0b11
 
@@ -32,8 +32,6 @@ def restrict(scratch: str) -> bool:
     try:
         _allow(ruleset, os.devnull, _WRITE_FILE)
         _allow(ruleset, "/dev/shm", writes)  # Locks and share_memory_() live here.
-        # Removing scratch itself takes a right on its parent; it covers only empty directories.
-        _allow(ruleset, os.path.dirname(scratch), _REMOVE_DIR)
         arguments = map(ctypes.c_ulong, (1, 0, 0, 0))
         return (
             _allow(ruleset, scratch, writes)

@@ -13,11 +13,13 @@ from ipy_autograd.source.uses import MODES, TRAINING, Uses
 
 @dataclass(frozen=True)
 class Plan:
-    """`last` is the cell under diagnosis. Superseded runs count only for the names they bound."""
+    """`last` is the cell under diagnosis. Superseded runs count only for the names they bound,
+    and `repeats`, the earlier runs of the last cell, count for nothing."""
 
     uses: dict[int, Uses]
     last: int
     superseded: frozenset[int] = frozenset()
+    repeats: frozenset[int] = frozenset()
 
     def binder(self, name: str, before: int) -> int | None:
         return max((n for n in self._binders.get(name, ()) if n < before), default=None)
@@ -26,7 +28,7 @@ class Plan:
     def _binders(self) -> dict[str, list[int]]:
         binders: dict[str, list[int]] = {}
         for n, uses in self.uses.items():
-            for name in uses.binds:
+            for name in () if n in self.repeats else uses.binds:
                 binders.setdefault(name, []).append(n)
         return binders
 
@@ -34,7 +36,8 @@ class Plan:
     def everything(self) -> tuple[int, ...]:
         """The last cell and all that it depends on. Imports travel by name, without their cell."""
         chosen, needed = [self.last], set(self.uses[self.last].reads)
-        for n in sorted((n for n in self.uses if n < self.last), reverse=True):
+        earlier = {n for n in self.uses if n < self.last} - self.repeats
+        for n in sorted(earlier, reverse=True):
             uses = self.uses[n]
             changes = set() if n in self.superseded else uses.changes - {TRAINING}
             wanted = (uses.binds - uses.imports | changes) & needed
@@ -66,12 +69,14 @@ class Plan:
 
     def _makers(self, cell: int, remake: set[str]) -> set[int]:
         """The cells that made what this one read, where today's value will not do."""
-        makers = set()
-        for name in self.uses[cell].reads:
+        uses, makers = self.uses[cell], set()
+        spent = uses.deletes if cell == self.last else uses.deletes | uses.replaces
+        for name in uses.reads:
             maker = self.binder(name, cell)
             if maker is None or name in self.uses[maker].imports:
                 continue
-            if name in remake or self.binder(name, self.last) not in (maker, cell):
+            is_rebound = self.binder(name, self.last) not in (maker, cell)
+            if name in remake or name in spent or is_rebound:
                 makers.add(maker)
         return makers
 

@@ -14,17 +14,24 @@ MODES, TRAINING = "<modes>", "<training>"
 SWITCHES = {"set_grad_enabled", "set_detect_anomaly", "set_default_dtype", "__enter__"}
 TRAINERS = {"step", "fit", "backward"}
 READERS = {"print", "len", "display", "type", "isinstance", "repr", "range", "id"}
+# Applying one of these a second time changes nothing.
+MOVES = {"to", "cuda", "cpu", "float", "double", "eval", "train", "requires_grad_"}
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 
 @dataclass
 class Uses:
-    """`reads` holds only what the cell needs from before it, also through the functions it calls."""
+    """`reads` holds only what the cell needs from before it, also through the functions it calls.
+
+    The cell uses up what it `deletes`, and what it `replaces` as in `x = x / 255`.
+    """
 
     reads: set[str] = field(default_factory=set)
     binds: set[str] = field(default_factory=set)
     imports: set[str] = field(default_factory=set)
     changes: set[str] = field(default_factory=set)
+    deletes: set[str] = field(default_factory=set)
+    replaces: set[str] = field(default_factory=set)
 
 
 def uses_of(cells: Iterable[Source]) -> dict[int, Uses]:
@@ -35,7 +42,7 @@ def uses_of(cells: Iterable[Source]) -> dict[int, Uses]:
 def free_names(node: ast.AST) -> set[str]:
     """The names that a node takes from the scope around it."""
     names = {name for child in ast.iter_child_nodes(node) for name in free_names(child)}
-    if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
+    if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Store):
         names.add(node.id)
     elif isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
         names.add(node.target.id)
@@ -140,6 +147,10 @@ class _Reader:
         }
         if isinstance(node, ast.AugAssign):
             return
+        if isinstance(node, ast.Delete):
+            self._uses.deletes |= names - bound
+        elif not _is_move(node):
+            self._uses.replaces |= names & direct - bound
         bound |= names
         self._uses.binds |= names
         self._code -= names
@@ -150,15 +161,22 @@ class _Reader:
 
     def _changed(self, node: ast.AST) -> set[str]:
         touched: set[str] = set()
+        stored: set[str] = set()
         for part in ast.walk(node):
             if isinstance(part, ast.Call) and getattr(part.func, "id", None) not in READERS:
                 touched |= free_names(part)
             elif isinstance(part, ast.AugAssign):
                 touched |= free_names(part.target) | bound_names(part.target)
             elif isinstance(part, (ast.Attribute, ast.Subscript)):
-                touched |= set() if isinstance(part.ctx, ast.Load) else free_names(part.value)
-        reached = _closure(_closure(touched, self._calls_into), self._made_from)
-        return reached - self._code - {MODES, TRAINING}
+                stored |= set() if isinstance(part.ctx, ast.Load) else free_names(part.value)
+        reached = _closure(_closure(touched | stored, self._calls_into), self._made_from)
+        return (reached - self._code | stored) - {MODES, TRAINING}
+
+
+def _is_move(node: ast.AST) -> bool:
+    method = getattr(getattr(node, "value", None), "func", None)
+    is_move = isinstance(method, ast.Attribute) and method.attr in MOVES
+    return is_move and isinstance(getattr(method, "value", None), ast.Name)
 
 
 def _eager(node: ast.AST) -> bool:

@@ -32,6 +32,20 @@ def hooks_of(tensor: torch.Tensor) -> list[Any]:
     return list((tensor._backward_hooks or {}).values())
 
 
+def drop_modes_and_hooks() -> None:
+    """Take away the function modes and global module hooks that earlier code left in force."""
+    torch.set_default_device(None)
+    while torch._C._len_torch_function_stack():
+        torch._C._pop_torch_function_stack()
+    for name, hooks in vars(torch.nn.modules.module).items():
+        if name.startswith("_global_") and isinstance(hooks, dict):
+            hooks.clear()
+
+
+def negated_view(tensor: torch.Tensor) -> torch.Tensor:
+    return torch._neg_view(tensor)
+
+
 def leave_function_mode(mode: Any) -> None:
     """Take a mode off the stack, also from under modes that the user has put on since."""
     above = []  # all of them, if the mode is not there

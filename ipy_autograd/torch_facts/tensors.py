@@ -81,9 +81,9 @@ def tensors_in(value: Any, depth: int = 3) -> Iterator[Tensor]:
     """The tensors among the arguments or results of a torch call."""
     if is_tensor(value):
         yield value
-    elif depth and isinstance(value, (list, tuple)):
+    elif depth and issubclass(type(value), (list, tuple)):
         # A long list that starts with a number is data, and holds no tensors.
-        if len(value) < 64 or not isinstance(value[0], (int, float)):
+        if len(value) < 64 or not issubclass(type(value[0]), (int, float)):
             for item in value:
                 yield from tensors_in(item, depth - 1)
     elif depth and type(value) is dict:

@@ -89,6 +89,9 @@ class Investigation:
     def _bring_back(self) -> Sighting | None:
         best = None
         for stage, trial in self._trials():
+            if too_large := self._too_large(trial):
+                self._obstacle = f"The cell was not replayed: {too_large}"
+                break
             try:
                 outcome = observe(trial, self._run)
             except OutOfTime:
@@ -108,6 +111,12 @@ class Investigation:
             if not any(fault.needs_origin for fault in found):
                 break
         return best
+
+    def _too_large(self, trial: Trial) -> str | None:
+        """What may not be copied may not be made again either: it would take as much memory."""
+        copies, uses = self._job.copies, self._job.plan.uses
+        names = {name for n in trial.cells for name in uses[n].reads | uses[n].binds}
+        return next((copies.holes[n] for n in copies.names if n in names & copies.oversized), None)
 
     def _same_kinds(self, found: list[Fault], before: list[Fault]) -> bool:
         return not self._job.check or found[0].kind == before[0].kind

@@ -9,13 +9,22 @@ from ipy_autograd.report import Finding, GradientRow, Location
 from ipy_autograd.source.plan import Plan
 from ipy_autograd.source.program import Program
 
+# The worker's own settings, whatever the kernel's are.
+ENVIRONMENT = {
+    "CUDA_VISIBLE_DEVICES": "",
+    "TORCHDYNAMO_DISABLE": "1",
+    "TOKENIZERS_PARALLELISM": "false",
+    "PYTHONHASHSEED": "0",
+}
+
 
 @dataclass(frozen=True)
 class Copies:
     """Copies of the notebook's values, in the files `path` and `path + ".tensors"`.
 
     `graphs` name values that lost their graph in copying, and `holes` map those that could not be
-    copied to the reason. `stateful` names what training changes.
+    copied to the reason. `oversized` are the holes that a limit made, which no trial may make
+    again. `stateful` names what training changes.
     """
 
     path: str
@@ -25,6 +34,7 @@ class Copies:
     stateful: frozenset[str]
     modules: frozenset[str]
     moved_to_cpu: bool
+    oversized: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -37,6 +47,7 @@ class Job:
     limits: Limits
     folder: str
     import_path: tuple[str, ...]
+    environment: dict[str, str]
     kind: str | None = None
     raised_at: Location | None = None
     check: CheckOptions | None = None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from ipy_autograd.verify.trial import OutOfTime
@@ -26,6 +27,7 @@ class Loops:
 
     def __init__(self, deadline: float) -> None:
         self.cut = False
+        self.stepped: Callable[[], None] = lambda: None
         self._deadline = deadline
         self._loops: dict[int, _Loop] = {}
         self.start_cell(None)
@@ -33,6 +35,7 @@ class Loops:
     def start_cell(self, most_steps: int | None) -> None:
         self._most = most_steps
         self._rounds = self._differentiations = self._since_round = 0
+        self.stepped()
 
     @property
     def steps(self) -> int:
@@ -62,6 +65,7 @@ class Loops:
         loop.differentiations, self._since_round = self._differentiations, 0
         loop.rounds += 1
         self._rounds += 1
+        self.stepped()
         if self._most is None or loop.rounds < FEWEST_ROUNDS:
             return False
         enough = self._rounds - loop.steps_at_start >= self._most

@@ -12,6 +12,7 @@ import time
 import traceback
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import IO, NoReturn
@@ -25,6 +26,8 @@ IDLE_S = 600
 
 def main() -> None:
     jobs_in, answers_out = _private_pipes()
+    with suppress(OSError):  # when memory runs out, Linux should end us and not the kernel
+        Path("/proc/self/oom_score_adj").write_text("1000")
     sandbox = Sandbox(Path(sys.argv[1]), backstop=not os.environ.get("IPY_AUTOGRAD_NO_BACKSTOP"))
     sandbox.install()
     jobs: queue.Queue[tuple[Job, float]] = queue.Queue()
@@ -32,6 +35,7 @@ def main() -> None:
     threading.Thread(target=_outlive_no_kernel, args=(sandbox,), daemon=True).start()
     warnings.simplefilter("ignore")
     _import_torch()
+    own_main = sys.modules["__main__"]
 
     def send(message: object) -> None:
         answers_out.write(pickle.dumps(message))
@@ -45,8 +49,9 @@ def main() -> None:
         job = replace(job, seconds=job.seconds - (time.monotonic() - received))
         send(_answer(job, sandbox, send))
         send(None)
-        sandbox.reset()
+        sys.modules["__main__"] = own_main  # lets go of the last trial's copies
         gc.collect()
+        sandbox.reset()
 
 
 def _private_pipes() -> tuple[IO[bytes], IO[bytes]]:
@@ -62,10 +67,12 @@ def _import_torch() -> None:
     gc.disable()  # collecting while half a million objects are made costs a fifth of the start
     import torch
 
-    from ipy_autograd.worker import devices
+    from ipy_autograd.torch_facts.uncompiled import keep_compiler_out
+    from ipy_autograd.worker import devices, investigation  # noqa: F401
 
     torch.set_num_threads(max(1, min(4, (os.cpu_count() or 1) // 2)))
     devices.install()
+    keep_compiler_out()
     gc.freeze()
     gc.enable()
     gc.set_threshold(50_000)

@@ -5,18 +5,23 @@ from __future__ import annotations
 import ast
 import os
 import sys
+import uuid
 from dataclasses import replace
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from ipy_autograd.options import Limits
-from ipy_autograd.source.locator import Locator, is_users_file
+from ipy_autograd.source.locator import Locator, is_users_file, read_source
 from ipy_autograd.source.plan import Plan
 from ipy_autograd.source.program import Program
 from ipy_autograd.source.record import Record
 from ipy_autograd.source.uses import uses_of
 from ipy_autograd.worker.copies import make_copies
 from ipy_autograd.worker.job import Job
+
+# What the copies are made with. The empty name stands for a relative import.
+OWN_MODULES = {"__main__", "", "None", "cloudpickle", __name__.split(".")[0]}
 
 
 def program_of(record: Record, namespace: dict[str, Any], last: int) -> Program:
@@ -37,15 +42,28 @@ def prepare(
     program = program_of(record, namespace, last)
     uses = uses_of(program.sources[n] for n in sorted(record.cells) if n <= last)
     uses[last].reads |= set(also)
-    plan = Plan(uses, last, record.superseded())
+    plan = Plan(uses, last, record.superseded(), _repeats(record, last))
     wanted = [name for n in reversed(plan.everything) for name in sorted(uses[n].reads)]
     wanted.append(program.torch_name or "")
-    path = str(scratch / "copies")
+    # Modules go first: they always load, and a value that does not takes the later ones with it.
+    wanted.sort(key=lambda name: type(namespace.get(name)) is not ModuleType)
+    path = str(scratch / f"copies-{uuid.uuid4().hex}")  # the last ones may still be mapped
     copies = make_copies(namespace, wanted, path, Locator(record.origin), limits)
     cells = [program.sources[n] for n in plan.everything]
     imported = {name for cell in cells for name in _imported(cell.nodes)}
     copies = replace(copies, modules=frozenset(_libraries(imported | copies.modules)))
-    return Job(program, plan, copies, limits, os.getcwd(), tuple(sys.path))
+    return Job(program, plan, copies, limits, os.getcwd(), tuple(sys.path), dict(os.environ))
+
+
+def _repeats(record: Record, last: int) -> frozenset[int]:
+    """Earlier runs of the last cell."""
+    cell = record.cells[last]
+    return frozenset(
+        n
+        for n, other in record.cells.items()
+        if n < last
+        and (other.source.typed == cell.source.typed or cell.cell_id == (other.cell_id or ""))
+    )
 
 
 def _imported(nodes: list[ast.AST]) -> set[str]:
@@ -56,14 +74,21 @@ def _imported(nodes: list[ast.AST]) -> set[str]:
 
 def _libraries(names: set[str]) -> set[str]:
     """The names with the user's own modules replaced by what those import."""
-    found, queue = set(), sorted(names - {"__main__", "", __name__.split(".")[0]})
+    found, queue = set(), sorted(names - OWN_MODULES)
     for name in queue:
-        contents = vars(sys.modules[name]) if name in sys.modules else {}
-        if not is_users_file(contents.get("__file__") or ""):
+        files = _users_files(name)
+        if not files:
             found.add(name)
-            continue
-        for value in list(contents.values()):
-            owner = value.__name__ if type(value) is type(sys) else getattr(value, "__module__", "")
-            if (library := str(owner).split(".")[0]) and library not in queue:
-                queue.append(library)
+        for source in filter(None, map(read_source, files)):
+            queue += sorted(_imported(source.nodes) - OWN_MODULES - set(queue))
     return found
+
+
+def _users_files(package: str) -> list[str]:
+    """The loaded files of a module or package of the user's."""
+    if package in sys.stdlib_module_names or package == "torch":
+        return []
+    modules = (m for name, m in list(sys.modules.items()) if name.split(".")[0] == package)
+    files = [vars(module).get("__file__") for module in modules if type(module) is ModuleType]
+    own = [file for file in files if file and is_users_file(file)]
+    return own if len(own) == len([*filter(None, files)]) else []

@@ -19,17 +19,9 @@ from pathlib import Path
 import psutil
 
 from ipy_autograd.options import raise_limit
-from ipy_autograd.worker.job import Answer, Job
+from ipy_autograd.worker.job import ENVIRONMENT, Answer, Job
 
 POLL_S, GRACE_S = 0.05, 0.7
-ENVIRONMENT = {
-    "CUDA_VISIBLE_DEVICES": "",
-    "MPLBACKEND": "agg",
-    "TORCHDYNAMO_DISABLE": "1",
-    "TOKENIZERS_PARALLELISM": "false",
-    "HF_HUB_OFFLINE": "1",
-    "PYTHONHASHSEED": "0",
-}
 
 
 class Stopped(Exception):
@@ -79,6 +71,9 @@ class Worker:
         except BaseException:
             self.close()
             raise
+        for path in self.scratch.glob(f"{Path(job.copies.path).name}*"):
+            with suppress(OSError):  # Windows keeps a file that is still mapped
+                path.unlink()
         if last and last.progress:
             raise Stopped(_out_of_time(job))
 
@@ -113,7 +108,9 @@ class Worker:
         with self.process.stdout as pipe, suppress(EOFError, OSError, pickle.UnpicklingError):
             while True:
                 self._messages.put(pickle.load(pipe))
-        self._messages.put(Stopped(f"The worker died (exit status {self.process.wait()})."))
+        status = self.process.wait()
+        shutil.rmtree(self.scratch, ignore_errors=True)
+        self._messages.put(Stopped(f"The worker died (exit status {status})."))
 
 
 def _out_of_time(job: Job) -> str:

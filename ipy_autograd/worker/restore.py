@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import mmap
 import pickle
-import random
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,12 +11,15 @@ from dataclasses import dataclass, field
 from types import CellType, CodeType, FunctionType
 from typing import Any
 
+import cloudpickle
 import torch
 from torch import Tensor
 
+from ipy_autograd.torch_facts.private import negated_view
 from ipy_autograd.worker.job import Copies
+from ipy_autograd.worker.state import ProcessState
 
-MAPPED_FROM_BYTES = 1 << 20
+ALIGNMENT, SMALL_BYTES, MAPPED_FROM_BYTES = 64, 1 << 12, 1 << 20
 
 
 class NotCopied(Exception):
@@ -57,46 +59,63 @@ def load(
     copies: Copies,
     namespace: dict[str, Any],
     find_code: Callable[[int, str, int, int], CodeType | None],
-) -> dict[str, Any]:
+) -> ProcessState:
     """Fill a namespace with fresh copies. Returns the kernel's modes and generator states."""
     global _loading
     with open(copies.path + ".tensors", "rb") as file:
         spans, state = pickle.load(file)
         start = file.tell()
         data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
-    spans = {
-        key: (first, size, at + start + -start % 64) for key, (first, size, at) in spans.items()
-    }
+    start += -start % ALIGNMENT
+    spans = {key: (first, size, at + start) for key, (first, size, at) in spans.items()}
     _loading = _Loading(namespace, find_code, spans, data)
+    # cloudpickle would hand out the last trial's classes again, with all that it did to them.
+    cloudpickle.cloudpickle._DYNAMIC_CLASS_TRACKER_BY_ID.clear()
     try:
         with open(copies.path, "rb") as file, torch.enable_grad():
-            unpickler = pickle.Unpickler(file)
-            for name in copies.names:
-                namespace[name] = unpickler.load()
+            _unpickle(pickle.Unpickler(file), copies.names, namespace)
     finally:
         _loading = _Loading()
     return state
 
 
-def set_state(state: dict[str, Any], fresh: bool) -> None:
-    torch.set_grad_enabled(fresh or state["grad"])
-    torch.set_anomaly_enabled(not fresh and state["anomaly"])
-    torch.set_default_dtype(state["dtype"])
-    torch.set_rng_state(torch.frombuffer(bytearray(state["torch"]), dtype=torch.uint8))
-    random.setstate(state["python"])
-    if state["numpy"] and (generators := sys.modules.get("numpy.random")):
-        generators.set_state(state["numpy"])
+def _unpickle(
+    unpickler: pickle.Unpickler, names: tuple[str, ...], namespace: dict[str, Any]
+) -> None:
+    """A value that fails to load spoils the rest of the pickle."""
+    for n, name in enumerate(names):
+        try:
+            namespace[name] = unpickler.load()
+        except Exception as error:  # loading runs the user's __setstate__
+            reason = f"The copy of `{name}` cannot be loaded ({type(error).__name__})."
+            namespace.update(dict.fromkeys(names[n:], Hole(reason)))
+            return
 
 
-def strided(key: int, dtype: torch.dtype, shape: Any, stride: Any, offset: int) -> Tensor:
-    """Tensors that shared a storage share one again, and with it their version counter."""
+def strided(
+    key: int,
+    dtype: torch.dtype,
+    shape: Any,
+    stride: Any,
+    offset: int,
+    is_weight: bool,
+    conjugated: bool,
+    negated: bool,
+) -> Tensor:
+    """Tensors that shared a storage share one again, and with it their version counter.
+
+    Large data stays on disk until it is read. Weights get memory of their own, since the trace
+    keeps a spare copy of whatever a graph saves from borrowed memory.
+    """
     first, size, at = _loading.spans[key]
     if (key, dtype) not in _loading.storages:
         whole = torch.frombuffer(_loading.data, dtype=torch.uint8, count=size, offset=at)
-        whole = whole if size >= MAPPED_FROM_BYTES else whole.clone()
+        whole = whole.clone() if is_weight or size < MAPPED_FROM_BYTES else whole
         _loading.storages[key, dtype] = whole[: size - size % dtype.itemsize].view(dtype)
     flat = _loading.storages[key, dtype]
-    return flat.as_strided(shape, stride, offset - first // dtype.itemsize).detach()
+    made = flat.as_strided(shape, stride, offset - first // dtype.itemsize)
+    made = negated_view(made) if negated else made
+    return (made.conj() if conjugated else made).detach()
 
 
 def tensor(kind: type[Tensor], data: Tensor, requires_grad: bool, inference: bool) -> Tensor:
@@ -110,14 +129,15 @@ def tensor(kind: type[Tensor], data: Tensor, requires_grad: bool, inference: boo
 
 def set_tensor_state(target: Tensor, state: tuple[Any, list[Any], dict[str, Any]]) -> None:
     gradient, hooks, attributes = state
-    target.grad = gradient
+    if gradient is not None:
+        target.grad = gradient
     for hook in hooks if target.requires_grad else ():
         target.register_hook(hook)
     vars(target).update(attributes)
 
 
 def function(code: CodeType, place: tuple[int, str, int, int] | None, cells: Any) -> FunctionType:
-    """A function of the notebook, with the worker's compilation of its source where there is one."""
+    """A function of the notebook, compiled by the worker where it has the source."""
     own = _loading.find_code(*place) if place else None
     code = own if own and own.co_freevars == code.co_freevars else code
     return FunctionType(code, _loading.namespace, None, None, cells)
@@ -153,7 +173,7 @@ def stream() -> Any:
 
 
 def loader(kind: type, attributes: dict[str, Any]) -> Any:
-    made = object.__new__(kind)
+    made: Any = object.__new__(kind)
     vars(made).update(attributes)
     without_workers(made)
     return made

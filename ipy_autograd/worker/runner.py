@@ -33,11 +33,12 @@ from ipy_autograd.verify.permit import Permit
 from ipy_autograd.verify.trial import Outcome, Trial
 from ipy_autograd.worker import devices, restore
 from ipy_autograd.worker.instrument import LOOP_ENDS, LOOP_STARTS, SEEN, Compiler, filename_of
-from ipy_autograd.worker.job import Job
+from ipy_autograd.worker.job import ENVIRONMENT, Job
 from ipy_autograd.worker.loops import Enough, Loops
 from ipy_autograd.worker.modules import UsersModules
 
 KEPT_BYTES = 400 << 20
+TRACED_STEPS, LEAD_STEPS = 40, 3
 
 
 class Runner:
@@ -49,8 +50,20 @@ class Runner:
         texts = (job.program.sources[n].python for n in job.plan.everything)
         self.maps_devices = job.copies.moved_to_cpu or any(map(devices.MENTIONED.search, texts))
         self.skipped: dict[str, None] = {}
+        self._paused = False
 
     def __call__(self, trial: Trial) -> Outcome:
+        """Tracing is slow, so a long loop is traced at its start and just before its error."""
+        if not trial.traced or trial.nans or self._job.check:
+            return self._run(trial, range(0))
+        outcome = self._run(trial, range(TRACED_STEPS, sys.maxsize))
+        for untraced in (range(TRACED_STEPS, outcome.steps - LEAD_STEPS), range(0)):
+            if outcome.scene.error is None or not self._paused:
+                break
+            outcome = self._run(trial, untraced)
+        return outcome
+
+    def _run(self, trial: Trial, untraced: range) -> Outcome:
         started = time.monotonic()
         loops = Loops(min(self._deadline, started + (trial.seconds or float("inf"))))
         loops.check_time()
@@ -67,6 +80,7 @@ class Runner:
             permit = self._enter_modes(stack, trial, tracer, audit)
             if trial.traced:
                 self._probe(scene, tracer, loops)
+                self._pause(tracer, loops, untraced)
             self._run_cells(outcome, loops)
         torch.set_grad_enabled(True)
         self.skipped |= dict.fromkeys(self._sandbox.skipped)
@@ -80,6 +94,7 @@ class Runner:
     def _fresh_namespace(self, trial: Trial) -> dict[str, Any]:
         job = self._job
         self._sandbox.reset()
+        self._sandbox.set_environment(job.environment | ENVIRONMENT)
         os.chdir(job.folder)
         sys.path[:] = job.import_path
         main = sys.modules["__main__"] = ModuleType("__main__")
@@ -96,7 +111,7 @@ class Runner:
             if name.split(".")[0] in sys.modules:
                 with suppress(ImportError):
                     importlib.import_module(name)
-        restore.set_state(state, trial.fresh)
+        state.install(trial.fresh)
         if trial.nans or trial.permit:
             torch.set_anomaly_enabled(False)
         return namespace
@@ -158,6 +173,13 @@ class Runner:
             return value
 
         _set_hooks(loops, seen)
+
+    def _pause(self, tracer: Tracer, loops: Loops, untraced: range) -> None:
+        def stepped() -> None:
+            self._paused = loops.steps in untraced
+            tracer.recording = not (self._paused or tracer.trace.overflowed)
+
+        self._paused, loops.stepped = False, stepped
 
     def _run_cells(self, outcome: Outcome, loops: Loops) -> None:
         trial, scene = outcome.trial, outcome.scene
