@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ipy_autograd.boundary import own_errors_caught
-from ipy_autograd.report import Finding, Report
+from ipy_autograd.report import Finding, GradientStatus, Report
 from ipy_autograd.worker.job import Answer, Job
 
 if TYPE_CHECKING:
@@ -112,7 +112,11 @@ class Diagnosis:
         )
         if self._backwards is None:
             return report
-        return replace(report, summary=_summary(report, answer.checked, self._backwards))
+        report = replace(report, summary=_summary(report, answer.checked, self._backwards))
+        if report.progress and not answer.gradients:  # rows still to come are not yet `skipped`
+            rows = tuple(row for row in report.gradients if row.status != "skipped")
+            return replace(report, gradients=rows)
+        return report
 
 
 def _ended(answer: Answer, stopped: str | None) -> Answer:
@@ -143,12 +147,22 @@ def _with_facts(found: Finding, first: Finding) -> Finding:
 
 
 def _summary(report: Report, checked: int, backwards: int) -> str:
-    if not backwards and not report.gradients:
+    rows = report.gradients
+    if report.progress and not checked:
+        return "Checking the gradients on copies."
+    if not backwards and not rows:
         return "Nothing to check: the cell ran no backward. Name a loss with `--loss EXPR`."
-    faults = sum(finding.severity != "note" for finding in report.findings)
-    counts = Counter(row.status for row in report.gradients)
+    counts = Counter(row.status for row in rows)
     rest = "".join(f", {n} {status}" for status, n in sorted(counts.items()) if status != "ok")
-    verdict = f"{faults} fault{'s' * (faults > 1)} found" if faults else "No fault found"
-    verdict = verdict if faults or not report.progress else "Checking"
     looked = f" Checked {checked} of {backwards} backwards numerically." if backwards > 1 else ""
-    return f"{verdict}: {counts['ok']} of {len(report.gradients)} gradients ok{rest}.{looked}"
+    return f"{_verdict(report, counts)}: {counts['ok']} of {len(rows)} gradients ok{rest}.{looked}"
+
+
+def _verdict(report: Report, counts: Counter[GradientStatus]) -> str:
+    if faults := sum(finding.severity != "note" for finding in report.findings):
+        return f"{faults} fault{'s' * (faults > 1)} found"
+    if counts["mismatch"] or counts["nonfinite"]:
+        return "Wrong gradients found"
+    if report.progress:
+        return "Checking"
+    return "No fault found" if counts["ok"] else "Not confirmed"
