@@ -13,7 +13,8 @@ from torch.overrides import TorchFunctionMode
 from ipy_autograd.worker.restore import without_workers
 
 ACCELERATOR = re.compile(r"(cuda|mps|xpu)(:\d+)?$")
-MENTIONED = re.compile(r"""\.cuda\(|["'](cuda|mps|xpu)\b""")
+MOVES = ("to", "_parse_to")
+MENTIONED = re.compile(r"""\.cuda\(|\.to\(\d|["'](cuda|mps|xpu)\b""")
 
 
 def _on_cpu(value: Any) -> Any:
@@ -31,6 +32,10 @@ class OnCpu(TorchFunctionMode):
         mapped = {name: _on_cpu(value) for name, value in (kwargs or {}).items()}
         if isinstance(mapped.get("device"), int):
             mapped["device"] = "cpu"
+        if mapped.get("pin_memory"):
+            mapped["pin_memory"] = False
+        if getattr(func, "__name__", "") in MOVES:  # `x.to(0)` names a GPU by its number
+            args = ["cpu" if type(value) is int else value for value in args]
         return func(*map(_on_cpu, args), **mapped)
 
 
