@@ -72,11 +72,23 @@ class Scene:
         return Names(self.namespace, *local)
 
     @cached_property
+    def lasting_names(self) -> Names:
+        """Names that a run without the error has too."""
+        return Names(self.namespace)
+
+    @cached_property
     def flow(self) -> Flow:
         return Flow(self.program)
 
     def sample(self, site: Site) -> Sample | None:
         return self.trace.samples.get(site)
+
+    def sample_now(self, sighting: Sighting) -> Sample | None:
+        """The kind of container that an expression gave last; None for a bare tensor."""
+        return Sample(type(self.objects[sighting.site]).__name__) if sighting.is_container else None
+
+    def path_of(self, thing: object) -> str | None:
+        return next((path for path, v in named_objects(self.namespace) if v is thing), None)
 
     def sample_beyond(self, site: Site) -> Sample | None:
         """As `sample`, but also of the code that the error kept from running."""

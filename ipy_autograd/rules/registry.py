@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import pkgutil
+import sys
 from functools import cache
 from types import ModuleType
 
@@ -14,8 +15,9 @@ from ipy_autograd.rules.fault import Fault
 
 @cache
 def all_rules() -> list[ModuleType]:
-    names = sorted(module.name for module in pkgutil.iter_modules(rules.__path__))
+    names = sorted(m.name for m in pkgutil.iter_modules(rules.__path__) if m.name != "registry")
     modules = [importlib.import_module(f"{rules.__name__}.{name}") for name in names]
+    modules.remove(sys.modules[__name__])
     return sorted(modules, key=lambda module: getattr(module, "RANK", 5))
 
 

@@ -61,3 +61,7 @@ def call_name(func: Any) -> str:
     if name.endswith("__"):
         return _RENAMED.get(name) or name.strip("_")
     return name
+
+
+def is_loss(name: str) -> bool:
+    return name.endswith("_loss") or "entropy" in name or name == "kl_div"

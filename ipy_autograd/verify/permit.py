@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import Function
 from torch.overrides import TorchFunctionMode
 
 from ipy_autograd.source.locator import Locator
@@ -27,7 +28,7 @@ class Permit(TorchFunctionMode):
     A write that may not happen in place goes to a stand-in, which takes the tensor's place in
     every later call until the next backward. What else to `allow`: "retain" the graph, give an
     "expand" memory of its own, take the "mean" of a loss, give "zeros" for unused inputs, use
-    "plain-attention", and leave out dropout with "no-dropout".
+    "plain-attention", keep "all-grads", save tensors with "no-hooks", and leave out dropout with "no-dropout".
     """
 
     def __init__(self, locator: Locator, allow: frozenset[str], untracked: frozenset[str]) -> None:
@@ -42,8 +43,16 @@ class Permit(TorchFunctionMode):
         if "no-hooks" not in self._allow:
             self._hooks.__enter__()
         self.__enter__()
+        # No function mode sees what a custom Function is given, and it must get the stand-ins too.
+        self._apply = vars(Function)["apply"]
+
+        def apply(function: type, *args: Any, **kwargs: Any) -> Any:
+            return self._apply.__func__(function, *_mapped(args, self._replaced), **kwargs)
+
+        setattr(Function, "apply", classmethod(apply))  # noqa: B010
 
     def stop(self) -> None:
+        setattr(Function, "apply", self._apply)  # noqa: B010
         leave_function_mode(self)
         if "no-hooks" not in self._allow:
             self._hooks.__exit__()
@@ -56,12 +65,18 @@ class Permit(TorchFunctionMode):
             return func(*args, **kwargs)
         if name in ("backward", "grad"):
             return self._differentiate(name, func, args, kwargs)
+        if name == "deepcopy" and not args[0].is_leaf:
+            return args[0].detach().clone()
         if "no-dropout" in self._allow and "dropout" in name:
             return args[0]
         if "plain-attention" in self._allow:
             with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):
                 return func(*args, **kwargs)
         result = self._call(name, func, (args, kwargs))
+        if "all-grads" in self._allow:
+            for tensor in tensors_in(result):
+                if tensor.grad_fn is not None:
+                    tensor.retain_grad()
         if name in MULTIPLE_VIEWS and args[0].requires_grad and not is_expanded(args[0]):
             source = self._replaced(args[0])
             return tuple(_view_like(piece, source) for piece in result)
@@ -115,7 +130,7 @@ class Permit(TorchFunctionMode):
             return args, kwargs | {"dtype": torch.get_default_dtype()}
         if target is None:
             return None
-        if kind in ("numpy", "deepcopy"):
+        if kind == "numpy":
             return _mapped(args[:1], Tensor.detach) + args[1:], kwargs
         if kind == "overlap":
             return (args[0], *_mapped(args[1:], Tensor.clone)), kwargs

@@ -1,0 +1,31 @@
+"""The updates in a trace, by an optimizer or by hand, in order with its backwards."""
+
+from __future__ import annotations
+
+from ipy_autograd.observe.events import Backward, Step
+from ipy_autograd.observe.routes import depends_on_gradient, own_backwards
+from ipy_autograd.observe.scene import Scene
+
+
+def updates(scene: Scene) -> list[Step]:
+    """The steps of the cell under diagnosis. One made by hand has no optimizer."""
+    steps = list(scene.trace.steps)
+    leaves = None
+    for operation in scene.trace.operations[scene.audited_from :]:
+        if not operation.written or operation.within == "optimizer":
+            continue
+        memory = operation.written[0].memory
+        leaves = leaves or {
+            v.memory: v for o in scene.trace.operations for v in o.inputs if v.is_leaf
+        }
+        others = [value for value in operation.inputs if value.memory is not memory]
+        if memory in leaves and any(map(depends_on_gradient, others)):
+            key = {id(leaves[memory].tensor)}
+            steps.append(Step(operation, None, key, key))
+    own = (step for step in steps if step.operation.index >= scene.audited_from)
+    return sorted(own, key=lambda step: step.operation.index)
+
+
+def timeline(scene: Scene) -> list[Backward | Step]:
+    events: list[Backward | Step] = [*updates(scene), *own_backwards(scene)]
+    return sorted(events, key=lambda event: event.operation.index)

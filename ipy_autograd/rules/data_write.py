@@ -1,0 +1,116 @@
+"""A saved tensor was overwritten through `.data` or NumPy, where torch cannot see it."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ipy_autograd.observe.events import Operation, Saved, Value
+from ipy_autograd.observe.routes import picture
+from ipy_autograd.observe.scene import Scene
+from ipy_autograd.report import GraphStep
+from ipy_autograd.rules.fault import CHANGED_MODEL, Candidate, Fault, forward_only, short
+from ipy_autograd.rules.writes import cloned_at, write_site
+from ipy_autograd.source.calls import arguments, called, receiver, targets
+from ipy_autograd.source.site import Site
+
+RANK = 2
+
+
+def audit(scene: Scene) -> Iterator[Fault]:
+    for saved in scene.trace.stale if scene.error is None else ():
+        saver = saved.operation
+        own = [v for v in (*saver.inputs, *saver.outputs) if v.memory is saved.memory]
+        writers = [w for w in saved.memory.writes[saved.writes_seen :] if w is not saver]
+        # Normalisation layers save their running statistics, change them, and do not use them.
+        if (
+            own
+            and not saver.name.endswith(("batch_norm", "instance_norm"))
+            and (writers or not saver.written)
+        ):
+            yield _fault(scene, saved, own[0], writers[0] if writers else None)
+
+
+def _fault(scene: Scene, saved: Saved, value: Value, writer: Operation | None) -> Fault:
+    saver, name = saved.operation, scene.name(value, saved.operation)
+    aliases = [
+        site
+        for operation in scene.trace.operations
+        if operation.name in ("get_data", "numpy", "array", "from_numpy", "as_tensor")
+        and any(v.memory is saved.memory for v in (*operation.inputs, *operation.outputs))
+        and (site := scene.site(operation))
+    ]
+    write = write_site(scene, writer) if writer else _array_write(scene, aliases)
+    culprit = write or next(iter(aliases), None)
+    steps = (
+        GraphStep(saver.name, "saved", f"saves {name}"),
+        GraphStep("a write", "fault", "unseen by torch"),
+    )
+    return Fault(
+        "data-write",
+        f"{short(culprit) if culprit else 'Something'} changed `{name}` after `{saver.name}` had saved it",
+        culprit,
+        [(scene.site(saver), "saved here"), (write, "overwritten here")],
+        scene.facts(value, saver),
+        _candidates(scene, saver, value, write, aliases),
+        graph=picture(scene, value, *steps),
+        severity="warning",
+        needs_origin=culprit is None,
+    )
+
+
+def _array_write(scene: Scene, aliases: list[Site]) -> Site | None:
+    """NumPy's writes leave no trace, so look in the source for one to an array on this memory."""
+    names = set()
+    for alias in aliases:
+        takes_array = called(alias) in ("from_numpy", "as_tensor")
+        parts = scene.flow.feeding(arguments(alias)[0]) if takes_array else targets(alias.statement)
+        names |= {
+            p.text
+            for p in parts
+            if not takes_array or getattr(scene.sample(p), "kind", "") == "ndarray"
+        }
+    for statement in scene.program.walk(ast.Assign, ast.AugAssign, ast.Expr):
+        written = [
+            t
+            for t in targets(statement)
+            if isinstance(statement.node, ast.AugAssign) or isinstance(t.node, ast.Subscript)
+        ]
+        texts = {(receiver(t) if isinstance(t.node, ast.Subscript) else t).text for t in written}  # type: ignore[union-attr]
+        texts |= {
+            statement.at(w.value).text
+            for w in ast.walk(statement.node)
+            if getattr(w, "arg", "") == "out"
+        }
+        if statement.source.key in scene.cells and (
+            texts & names or written and any(written[0].contains(a) for a in aliases)
+        ):
+            return statement
+    return None
+
+
+def _candidates(
+    scene: Scene, saver: Operation, value: Value, write: Site | None, aliases: list[Site]
+) -> Iterator[Candidate]:
+    inline = [
+        a for a in aliases if write and write.contains(a) and isinstance(a.node, ast.Attribute)
+    ]
+    root = value.memory.first or value
+    if inline and root.tracked and not root.is_leaf:
+        edits = [alias.replace(owner.atom) for alias in inline if (owner := receiver(alias))]
+        yield Candidate("Let autograd see the write", edits, forward_only(1), numeric=True)
+    for alias in dict.fromkeys(aliases) if not inline else ():
+        if called(alias) in ("from_numpy", "as_tensor") and alias.loops:
+            yield Candidate(
+                "Give torch a copy of the array", [arguments(alias)[0].append(".copy()")]
+            )
+        elif root.tracked and targets(alias.statement):
+            copy = ".clone()" if isinstance(alias.node, ast.Attribute) else ".copy()"
+            candidate = Candidate("Write to a copy", [alias.append(copy)], numeric=True)
+            yield candidate
+            caveat = f"The write no longer shows in `{scene.name(value, saver)}`."
+            yield replace(candidate, reference=CHANGED_MODEL, caveat=caveat)
+    if value in saver.inputs:
+        for operand in scene.operands(saver, value):
+            yield cloned_at(operand, scene.name(value, saver))

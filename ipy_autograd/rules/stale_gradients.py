@@ -1,0 +1,158 @@
+"""`zero_grad` is missing or misplaced: a step takes in old gradients, or none."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from ipy_autograd.observe.events import Backward, Step
+from ipy_autograd.observe.scene import Scene
+from ipy_autograd.observe.sharing import beside
+from ipy_autograd.observe.updates import timeline
+from ipy_autograd.rewrite.blocks import moved_after, moved_before
+from ipy_autograd.rules.fault import Candidate, Fault, forward_only, short
+from ipy_autograd.source.calls import calls_in, receiver
+from ipy_autograd.source.text import Edit
+
+RANK = 6
+
+
+def audit(scene: Scene) -> Iterator[Fault]:
+    events = timeline(scene)
+    holding: dict[int, list[Backward]] = {}  # the backwards that each leaf's gradient is made of
+    stepped_on: dict[Backward, list[Step]] = {}
+    fresh: list[Backward] = []  # those since the last step
+    last_step: dict[int, Step] = {}
+    for position, event in enumerate(events):
+        if isinstance(event, Backward):
+            for key in holding.keys() - event.carried:
+                del holding[key]
+            for key in event.received - event.zero:
+                holding.setdefault(key, []).append(event)
+            fresh = (
+                [*fresh, event]
+                if position and isinstance(events[position - 1], Backward)
+                else [event]
+            )
+            continue
+        waiting = [
+            b
+            for key in event.held
+            for b in holding.get(key, ())
+            if key not in last_step or b.operation.index > last_step[key].operation.index
+        ]
+        if (
+            not event.fed
+            and waiting
+            and any(b.operation.index > _previous(event, last_step) for b in waiting)
+            and _is_own(event, waiting[-1], stepped_on)
+        ):
+            yield _cleared(scene, event, waiting[-1])
+        for key in event.fed:
+            parts = holding.get(key, [])
+            old = [
+                b
+                for b in parts[:-1]
+                if any(_is_spent(b, s, key, parts[-1]) for s in stepped_on.get(b, ()))
+            ]
+            if old:
+                yield _stale(scene, event, [b for b in parts if b not in old][0], old[-1], key)
+                return
+        for backward in {b for key in event.fed for b in holding.get(key, ())}:
+            stepped_on.setdefault(backward, []).append(event)
+        last_step.update(dict.fromkeys(event.held, event))
+
+
+def _previous(step: Step, last_step: dict[int, Step]) -> int:
+    return max(
+        (last_step[key].operation.index for key in step.held if key in last_step), default=-1
+    )
+
+
+def _is_own(step: Step, backward: Backward, stepped_on: dict[Backward, list[Step]]) -> bool:
+    """A gradient that another optimizer has used was not meant for this one."""
+    return backward not in stepped_on
+
+
+def _is_spent(old: Backward, step: Step, key: int, new: Backward) -> bool:
+    """Whether a step, of this leaf or for another loss, used the gradient before the new one came."""
+    return step.operation.index < new.operation.index and (
+        key in step.held or old.operation.stack != new.operation.stack
+    )
+
+
+def _stale(scene: Scene, step: Step, backward: Backward, old: Backward, key: int) -> Fault:
+    site, call = scene.site(step.operation), scene.site(backward.operation)
+    return Fault(
+        "stale-grad",
+        f"{short(site) if site else 'A step'} uses gradients left over from an earlier backward",
+        call,
+        [
+            (scene.site(old.operation), "left over from here"),
+            (call, "added to here"),
+            (site, "used here"),
+        ],
+        scene.leaf_facts(scene.trace.leaves[key]),
+        (
+            Candidate("Clear the gradients for each step", e, forward_only(1), numeric=True)
+            for e in _clearing(scene, step, backward)
+        ),
+        severity="warning",
+    )
+
+
+def _clearing(scene: Scene, step: Step, backward: Backward) -> Iterator[list[Edit]]:
+    site = scene.site(step.operation)
+    if site is None:
+        return
+    if step.optimizer is None:
+        reads = [a for a in site.statement.walk(ast.Attribute) if a.node.attr == "grad"]
+        yield [site.insert_after(f"{read.text} = None") for read in reads[:1]]
+        return
+    owner = receiver(site)
+    if owner is None:
+        return
+    clear = f"{owner.text}.zero_grad()"
+    uncalled = [
+        a
+        for a in site.scope.walk(ast.Attribute)
+        if a.text == clear[:-2] and isinstance(a.parent.node, ast.Expr)
+    ]
+    yield [attribute.replace(clear) for attribute in uncalled]
+    call = beside(scene, backward.operation, site)
+    if call and call in site.block:
+        misplaced = [
+            c
+            for c in calls_in(site.scope, "zero_grad")
+            if c.text == clear and c.loops != site.loops
+        ]
+        yield [*(c.remove() for c in misplaced), call.insert_before(clear)]
+        yield [call.insert_before(clear)]
+    yield [site.insert_after(clear)]
+
+
+def _cleared(scene: Scene, step: Step, backward: Backward) -> Fault:
+    site = scene.site(step.operation)
+    between = scene.trace.operations[backward.operation.index : step.operation.index]
+    clearing = next((o for o in between if o.name in ("set_grad", "zero_", "_foreach_zero_")), None)
+    clear, call = scene.site(clearing), site and beside(scene, backward.operation, site)
+    options = []
+    if site and call and clear:
+        if site.span < call.span:
+            options.append(("Step after the backward pass", moved_after([site.statement], call)))
+        elif call in site.block:
+            options.append(
+                ("Clear the gradients before backward", moved_before([clear.statement], call))
+            )
+        options.append(("Clear the gradients after the step", moved_after([clear.statement], site)))
+    is_early = bool(site and call and site.span < call.span)
+    return Fault(
+        "cleared-grad",
+        f"{short(site) if site else 'A step'} finds no gradients, so nothing is learned",
+        site if is_early else clear or site,
+        [(call, "computed here"), (clear, "cleared here"), (site, "needed here")],
+        candidates=[
+            Candidate(title, edits, forward_only(1), numeric=True) for title, edits in options
+        ],
+        severity="warning",
+    )

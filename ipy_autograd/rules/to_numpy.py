@@ -1,0 +1,79 @@
+"""A tracked tensor reached NumPy. Detaching is right for a plot or a metric, never in a loss."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from ipy_autograd.observe.cuts import Cut
+from ipy_autograd.observe.events import Operation
+from ipy_autograd.observe.lost_routes import lost_routes
+from ipy_autograd.observe.scene import Scene
+from ipy_autograd.rewrite.detaching import detached
+from ipy_autograd.rules.fault import Candidate, Fault, Reference, forward_only, short
+from ipy_autograd.rules.restoring import RECHECK, detour_edits
+from ipy_autograd.source.calls import called, receiver
+from ipy_autograd.source.site import Site
+
+KINDS = ("numpy",)
+DETACHED = Reference("the original code with NumPy given the bare numbers")
+
+
+def diagnose(scene: Scene) -> Fault | None:
+    failed = scene.failed
+    site = scene.site(failed)
+    if failed is None or site is None or scene.permitted is None:
+        return None
+    name, lifted = scene.name(failed.inputs[0], failed), scene.permitted()
+    cuts = (route.cut for route in lost_routes(lifted))
+    cut = next((c for c in cuts if site in map(lifted.site, c.path)), None)
+    detail = (
+        "Its result goes into the loss, so detaching would silently stop that part from training."
+    )
+    return Fault(
+        "numpy",
+        f"{short(site)} hands `{name}` to NumPy while it is part of a graph",
+        site,
+        [(scene.origin(failed.inputs[0]), "computed here"), (site, "converted here")],
+        scene.facts(failed.inputs[0], failed),
+        _in_torch(lifted, cut)
+        if cut
+        else _detached(scene, failed, site, bool(lifted.trace.backwards)),
+        detail=detail if cut else "",
+    )
+
+
+def _in_torch(lifted: Scene, cut: Cut) -> Iterator[Candidate]:
+    edits = detour_edits(lifted, cut)
+    yield Candidate("Compute it in torch", edits, forward_only(1), numeric=True, recheck=RECHECK)
+
+
+def _detached(scene: Scene, failed: Operation, site: Site, saw_loss: bool) -> Iterator[Candidate]:
+    value = failed.inputs[0]
+    # With no backward to go by, a function that looks like part of a model may yet feed one.
+    scope = getattr(site.scope.node, "name", "").lower()
+    doubtful = not saw_loss and (scope == "forward" or "loss" in scope)
+    title = "Detach it for NumPy"
+    for operand in list(scene.operands(failed, value))[:1]:
+        while called(operand) == "cpu" and (inner := receiver(operand)):
+            operand = inner
+        yield Candidate(title, [operand.append(".detach()")], DETACHED, choice=doubtful)
+    seen = scene.sightings_of(value)
+    for stored in (s.site for s in seen if called(s.site.parent) == "append"):
+        if stored.source is site.source:
+            yield Candidate(
+                "Store it without its graph",
+                [stored.append(".detach()")],
+                DETACHED,
+                choice=doubtful,
+            )
+    for sighting in reversed(seen):
+        if sighting.is_container and site.contains(sighting.site):
+            edit = sighting.site.replace(detached(sighting.site.atom, scene.sample_now(sighting)))
+            yield Candidate(title, [edit], DETACHED, choice=doubtful)
+    parts = [
+        p
+        for p in site.walk(ast.expr)
+        if p.parent == site and (v := scene.value_at(p)) and v.tracked
+    ]
+    yield Candidate(title, [part.append(".detach()") for part in parts], DETACHED, choice=doubtful)

@@ -1,0 +1,118 @@
+"""A custom backward disagrees with finite differences of its own forward."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from fractions import Fraction
+from itertools import combinations
+
+from ipy_autograd.numeric.results import FunctionCheck
+from ipy_autograd.observe.scene import Scene
+from ipy_autograd.rewrite.custom_function import CustomFunction
+from ipy_autograd.rewrite.expressions import binary, spliced
+from ipy_autograd.rules.fault import Candidate, Fault, forward_only
+from ipy_autograd.source.site import Site
+from ipy_autograd.source.text import Edit
+
+RANK = 2
+PATTERNS = {
+    "sign": "has the wrong sign",
+    "transpose": "is transposed",
+    "partial": "is wrong on part of its domain",
+    "missing": "is missing",
+    "swapped": "belongs to another input",
+    "no-upstream": "ignores the incoming gradient",
+}
+MOST_TRANSPOSED = 3
+
+
+def audit(scene: Scene) -> Iterator[Fault]:
+    for check in scene.numbers.functions if scene.numbers else ():
+        name = check.function.__name__
+        function = CustomFunction.find(name, scene.program, scene.sample)
+        if check.status == "note":
+            title = f"`{name}` has a backward that is not the derivative of its forward"
+            detail = f"That looks deliberate: {check.reason}."
+            yield Fault(
+                "wrong-backward",
+                title,
+                function and function.result,
+                detail=detail,
+                severity="note",
+            )
+        elif check.status == "mismatch":
+            yield _mismatch(scene, check, function)
+
+
+def _mismatch(scene: Scene, check: FunctionCheck, function: CustomFunction | None) -> Fault:
+    inputs, index = function.inputs if function else [], check.input_index
+    argument = f"`{inputs[index]}`" if index < len(inputs) else f"input {index}"
+    how = PATTERNS.get(check.pattern or "", "is wrong")
+    if check.pattern == "factor" and check.factor:
+        how = f"must be multiplied by {check.factor:.4g}"
+    detail = check.reason or ""
+    if check.analytic is not None and check.numeric is not None:
+        detail = (
+            f"At element {list(check.worst or ())} it gives {check.analytic:.4g}, "
+            f"where finite differences give {check.numeric:.4g}."
+        )
+    candidates = (
+        Candidate(title, edits, forward_only(1), numeric=True)
+        for title, edits in (_repairs(function, check) if function else ())
+    )
+    culprit = function and function.gradient_line(index)
+    title = f"The gradient that `{check.function.__name__}.backward` gives for {argument} {how}"
+    return Fault(
+        "wrong-backward",
+        title,
+        culprit,
+        [(culprit, "computed here")],
+        None,
+        candidates,
+        detail,
+        severity="warning",
+    )
+
+
+def _repairs(function: CustomFunction, check: FunctionCheck) -> Iterator[tuple[str, list[Edit]]]:
+    formula = function.formula(check.input_index)
+    if check.pattern == "sign":
+        text = formula.text
+        is_product = not isinstance(getattr(formula.node, "op", None), (ast.Add, ast.Sub))
+        flipped = (
+            text[1:]
+            if text.startswith("-") and is_product
+            else f"-{text if is_product else formula.atom}"
+        )
+        yield "Flip the sign", [formula.replace(flipped)]
+    elif check.pattern == "factor" and check.factor:
+        # Any other factor may depend on the data, as a batch size does; a constant would hide that.
+        ratio = Fraction(check.factor).limit_denominator(2)
+        if abs(ratio) in (2, Fraction(1, 2)) and abs(ratio - check.factor) < 1e-3:
+            yield (
+                f"Multiply by {float(ratio):g}",
+                [formula.replace(binary(f"{float(ratio):g}", "*", formula.text))],
+            )
+    elif check.pattern == "swapped":
+        yield "Return the gradients in the order of the inputs", function.swapped(check.input_index)
+    elif check.pattern == "no-upstream":
+        text = binary(function.upstream[0], "*", formula.text)
+        yield "Multiply by the incoming gradient", [formula.replace(text)]
+    yield from (("Transpose where the chain rule asks for it", [e]) for e in _transposed(formula))
+    yield "Let autograd derive the backward", function.derived_backward()
+
+
+def _transposed(formula: Site) -> Iterator[Edit]:
+    products = [p for p in formula.walk(ast.BinOp) if isinstance(p.node.op, ast.MatMult)]
+    sides = [p.at(side) for p in products for side in (p.node.left, p.node.right)]
+    sides = [s.at(s.node.operand) if isinstance(s.node, ast.UnaryOp) else s for s in sides]
+    factors = [side for side in sides if not any(map(side.contains, products))][:MOST_TRANSPOSED]
+    for count in range(1, len(factors) + 1):
+        for chosen in combinations(factors, count):
+            yield formula.replace(spliced(formula, [(site, _flipped(site)) for site in chosen]))
+
+
+def _flipped(site: Site) -> str:
+    ending = next((end for end in (".T", ".mT", ".t()") if site.text.endswith(end)), None)
+    return site.text.removesuffix(ending) if ending else f"{site.atom}.mT"
