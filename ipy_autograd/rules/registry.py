@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib
 import pkgutil
-import sys
 from functools import cache
 from types import ModuleType
 
@@ -17,7 +16,6 @@ from ipy_autograd.rules.fault import Fault
 def all_rules() -> list[ModuleType]:
     names = sorted(m.name for m in pkgutil.iter_modules(rules.__path__) if m.name != "registry")
     modules = [importlib.import_module(f"{rules.__name__}.{name}") for name in names]
-    modules.remove(sys.modules[__name__])
     return sorted(modules, key=lambda module: getattr(module, "RANK", 5))
 
 
