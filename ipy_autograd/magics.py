@@ -114,7 +114,8 @@ class AutogradMagics(Magics):
         if not is_tensor(value):
             raise UsageError(f"`{name}` is a {type(value).__name__}, not a tensor.")
         program = program_of(session.record, namespace, max(session.record.cells))
-        Card(session.shell, live=False).show(Report((why(name, value, program, namespace),)))
+        finding = why(name, value, program, namespace)
+        Card(session.shell, live=False).show(Report((finding,), cell_ids=session.record.cell_ids()))
 
     def _explain(self, kind: str) -> None:
         from ipy_autograd.torch_facts.advice import ADVICE

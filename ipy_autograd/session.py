@@ -79,10 +79,9 @@ class Session:
         wait: bool = False,
     ) -> None:
         """Show the first report, then put the `question` (fields of a Job) to the worker."""
-        ids = tuple((n, c.cell_id) for n, c in self.record.cells.items() if c.cell_id)
         live = can_update(self.shell)
         card = Card(self.shell, live=live)
-        diagnosis = Diagnosis(replace(first, cell_ids=ids), card.show, backwards)
+        diagnosis = Diagnosis(replace(first, cell_ids=self.record.cell_ids()), card.show, backwards)
         self._again = (first, cell, question, backwards) if question else None
         if question is None or not self.settings.time_limit:
             diagnosis.conclude(*["Nothing was replayed: `time_limit` is 0."] * bool(question))

@@ -240,7 +240,7 @@ def first_notes(nb, *cells):
 def test_the_card_says_that_the_failed_cell_had_stepped(nb):
     step = "model(data).sum().backward()\nopt.step()\nopt.zero_grad()\n"
     notes = first_notes(nb, MODEL, step + WRITE_TO_A_LEAF)
-    assert "had already changed the weights of `opt`" in notes
+    assert "had already changed weights held by `opt`" in notes
     assert "left gradients" not in notes
 
 

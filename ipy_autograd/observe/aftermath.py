@@ -43,7 +43,7 @@ def notes(before: Mapping[int, Stamp], namespace: Mapping[str, Any]) -> tuple[st
     said = []
     if changed:
         said.append(
-            f"The failed cell had already changed the weights of {_listed(changed.values())}; "
+            f"The failed cell had already changed weights held by {_listed(changed.values())}; "
             "running it again starts from the changed ones."
         )
     if left:

@@ -33,10 +33,11 @@ def why(name: str, tensor: Tensor, program: Program, namespace: Mapping[str, Any
     cut = _cut(assigned(made[-1]), program, namespace) if made and not facts.requires_grad else None
     title, explanation = _verdict(name, tensor, facts, names)
     if cut:
-        explanation += f" In the source, `{cut[0].text.splitlines()[0][:60]}` {cut[1]}."
+        code = cut[0].text.splitlines()[0][:60]
+        explanation = f"Going by the source, `{code}` {cut[1]}, and that cuts the graph."
     culprit = cut[0].location("cut here") if cut else None
-    places = [culprit, made[-1].location("bound here") if made else None]
-    related = tuple(place for place in places if place)
+    bound = made[-1].location("bound here") if made else None
+    related = tuple(filter(None, [culprit, bound if str(bound) != str(culprit) else None]))
     return Finding(
         "why", "note", title, explanation, culprit, related, facts, graph=_views(tensor, facts)
     )

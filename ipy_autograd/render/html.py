@@ -15,6 +15,7 @@ _SEVERITY = {"error": RED, "warning": AMBER, "note": BLUE}
 _ROLE = {"leaf": GREEN, "saved": AMBER, "fault": RED, "loss": BLUE}
 _STATUS = {"ok": GREEN, "skipped": AMBER}
 _MOST_GRADIENT_ROWS = 10
+_SHORT_LABEL = 16
 _NOWRAP = "white-space:nowrap"
 _SECTION = f"margin-top:6px;padding-top:2px;border-top:1px solid {tint(GREY, 0.25)}"
 
@@ -95,11 +96,12 @@ def _involved_lines(finding: Finding, ids: CellIds) -> str:
     for line, guilty in wording.involved_lines(finding):
         where = markup.cell_link(ids, line.cell, line.file, f" line {line.line}")
         label = markup.prose(line.label)
+        label = tag("b", label or "at fault") if guilty else markup.muted(label)
         cells = (
             markup.cell("&#9656;" if guilty else "", "padding:1px 0 1px 4px"),
             markup.cell(where, "word-break:break-all" if line.cell is None else _NOWRAP),
             markup.cell(markup.code(line.text.strip(), wrap=True)),
-            markup.cell(tag("b", label or "at fault") if guilty else markup.muted(label)),
+            markup.cell(label, _NOWRAP if len(line.label) <= _SHORT_LABEL else ""),
         )
         rows.append(markup.row(cells, _SEVERITY[finding.severity] if guilty else None))
     return markup.table(rows) if rows else ""

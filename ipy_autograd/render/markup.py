@@ -88,7 +88,7 @@ def code(source: str, *, wrap: bool = False) -> str:
     inner = _highlighted(source) if len(source) <= _LONGEST_HIGHLIGHTED else escaped(source)
     style = f"{_BARE};line-height:18px;white-space:{'pre-wrap' if wrap else 'pre'}"
     # A parser drops one newline after <pre>, which would otherwise be the cell's own.
-    block = tag("pre", "\n" + inner, style + ";overflow:visible")
+    block = tag("pre", "\n" + inner, style + ";overflow:visible;word-break:normal")
     return tag("div", block, "background:transparent;color:inherit", class_="highlight")
 
 

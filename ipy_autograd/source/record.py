@@ -66,6 +66,9 @@ class Record:
                     return cell
         return None
 
+    def cell_ids(self) -> tuple[tuple[int, str], ...]:
+        return tuple((count, cell.cell_id) for count, cell in self.cells.items() if cell.cell_id)
+
     def superseded(self) -> frozenset[int]:
         """Runs that failed, or whose cell was run again later."""
         latest = {cell.cell_id or cell.source.typed: n for n, cell in self.cells.items()}
