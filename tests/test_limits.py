@@ -52,6 +52,23 @@ def test_a_worker_that_hangs_is_given_up(nb, statement):
     assert nb.fix
 
 
+def test_a_worker_that_is_slow_to_load_is_kept_for_the_retry(nb, tmp_path):
+    wait = "while not os.path.exists(GO): threading.Event().wait(0.02)"
+    (tmp_path / "slow.py").write_text(
+        f"import os, threading\nGO = {str(tmp_path / 'go')!r}\n{wait}"
+    )
+    (tmp_path / "go").touch()
+    nb.run(SETUP, "import slow", FAULT)
+    assert nb.fix
+    (tmp_path / "go").unlink()
+    nb.run("%config Autograd.time_limit = 1.5", f"slow.GO\n{FAULT}")
+    assert "time limit of 1.5 s" in notes(nb)
+    worker = Session.current.worker
+    (tmp_path / "go").touch()
+    nb.run("%config Autograd.time_limit = 120", "%autograd verify")
+    assert nb.fix and Session.current.worker is worker
+
+
 def test_a_worker_that_crashes_is_replaced(nb):
     nb.run(SETUP, in_the_worker("os._exit(3)"))
     assert "The worker died (exit status 3)" in notes(nb)

@@ -32,7 +32,7 @@ class Investigation:
     def __init__(self, job: Job, sandbox: Sandbox, send: Callable[[Answer], None]) -> None:
         self._job, self._send = job, send
         self._deadline = time.monotonic() + job.seconds
-        self._run = Runner(job, sandbox, self._deadline, self._show_count)
+        self._run = Runner(job, sandbox, self._deadline, self._show_count, self._update)
         self._answer = Answer(progress="replaying on copies")
         self._obstacle = ""
         self.refusals: list[str] = []
@@ -46,6 +46,8 @@ class Investigation:
                 self._update(notes=(self._obstacle,))
         except OutOfTime:
             return self._answer
+        finally:
+            self._run.close()
         return replace(self._answer, progress=None)
 
     def _update(self, **changes: Any) -> None:

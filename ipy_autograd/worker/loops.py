@@ -28,7 +28,7 @@ class Loops:
     def __init__(self, deadline: float) -> None:
         self.cut = False
         self.stepped: Callable[[], None] = lambda: None
-        self._deadline = deadline
+        self.deadline = deadline
         self._loops: dict[int, _Loop] = {}
         self.start_cell(None)
 
@@ -42,7 +42,7 @@ class Loops:
         return self._rounds + self._since_round
 
     def check_time(self) -> None:
-        if time.monotonic() > self._deadline:
+        if time.monotonic() > self.deadline:
             raise OutOfTime
 
     def differentiated(self) -> None:

@@ -28,6 +28,10 @@ class Stopped(Exception):
     """The worker did not finish. The text says why, for the card."""
 
 
+class _TimeUp(Stopped):
+    pass
+
+
 class Worker:
     def __init__(self) -> None:
         self.scratch = Path(tempfile.mkdtemp(prefix="ipy_autograd-"))
@@ -47,6 +51,7 @@ class Worker:
             start_new_session=True,  # an interrupt is for the kernel, which then ends the worker
         )
         self._messages: queue.Queue[Answer | Stopped | None] = queue.Queue()
+        self._overdue = False  # whether answers to a job that was given up are still to come
         threading.Thread(target=self._listen, daemon=True, name="ipy_autograd pipe").start()
 
     @property
@@ -62,20 +67,31 @@ class Worker:
         shutil.rmtree(self.scratch, ignore_errors=True)
 
     def answers(self, job: Job, deadline: float, cancelled: threading.Event) -> Iterator[Answer]:
-        """What the worker says of a job, as it comes. Raises Stopped, and then it is closed."""
+        """What the worker says of a job, as it comes. Raises Stopped if the job does not end."""
+        last, was_overdue = None, self._overdue
         try:
             self._send(replace(job, seconds=deadline - time.monotonic() - GRACE_S))
-            last = None
+            while self._overdue:
+                self._overdue = self._next(job, deadline, cancelled) is not None
             while answer := self._next(job, deadline, cancelled):
                 yield (last := answer)
-        except BaseException:
-            self.close()
+        except BaseException as error:
+            # One that is still importing libraries is spared once, or no retry could do better.
+            if isinstance(error, _TimeUp) and last is None and not was_overdue:
+                self._overdue = True
+            else:
+                self.close()
             raise
-        for path in self.scratch.glob(f"{Path(job.copies.path).name}*"):
+        self._tidy(job)
+        if last and last.progress:
+            raise _TimeUp(_out_of_time(job))
+
+    def _tidy(self, job: Job) -> None:
+        for path in self.scratch.glob("copies-*"):
             with suppress(OSError):  # Windows keeps a file that is still mapped
                 path.unlink()
-        if last and last.progress:
-            raise Stopped(_out_of_time(job))
+        if self._memory_mb() > job.limits.memory_limit_mb / 2:
+            self.close()
 
     def _send(self, job: Job) -> None:
         assert self.process.stdin
@@ -91,7 +107,7 @@ class Worker:
                     raise message
                 return message
             if time.monotonic() > deadline:
-                raise Stopped(_out_of_time(job))
+                raise _TimeUp(_out_of_time(job))
             if self._memory_mb() > (limit := job.limits.memory_limit_mb):
                 advice = raise_limit("memory_limit_mb", limit)
                 raise Stopped(f"The replay went past the memory limit of {limit} MB. {advice}")

@@ -5,11 +5,13 @@ from __future__ import annotations
 import ast
 import asyncio
 import builtins
+import gc
 import importlib
 import inspect
 import os
 import sys
 import time
+import weakref
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from types import CodeType, ModuleType
@@ -37,13 +39,20 @@ from ipy_autograd.worker.job import ENVIRONMENT, Job
 from ipy_autograd.worker.loops import Enough, Loops
 from ipy_autograd.worker.modules import UsersModules
 
-KEPT_BYTES = 400 << 20
+KEPT_BYTES, LARGE_COPY_BYTES = 400 << 20, 32 << 20
 TRACED_STEPS, LEAD_STEPS = 40, 3
 
 
 class Runner:
+    """`ready` is called once, when the libraries are loaded and the first cell is to run."""
+
     def __init__(
-        self, job: Job, sandbox: Sandbox, deadline: float, progress: Callable[[int, int], None]
+        self,
+        job: Job,
+        sandbox: Sandbox,
+        deadline: float,
+        progress: Callable[[int, int], None],
+        ready: Callable[[], None],
     ) -> None:
         self._job, self._sandbox, self._deadline, self._progress = job, sandbox, deadline, progress
         self._compiler = Compiler()
@@ -51,6 +60,8 @@ class Runner:
         self.maps_devices = job.copies.moved_to_cpu or any(map(devices.MENTIONED.search, texts))
         self.skipped: dict[str, None] = {}
         self._paused = False
+        self._ready: Callable[[], None] | None = ready
+        self._records: list[weakref.ref[Any]] = []
 
     def __call__(self, trial: Trial) -> Outcome:
         """Tracing is slow, so a long loop is traced at its start and just before its error."""
@@ -63,17 +74,24 @@ class Runner:
             outcome = self._run(trial, untraced)
         return outcome
 
+    def close(self) -> None:
+        """A graph holds our hooks, and they hold it: a cycle that Python cannot see into."""
+        for reference in self._records:
+            if (record := reference()) is not None:
+                vars(record).clear()
+
     def _run(self, trial: Trial, untraced: range) -> Outcome:
-        started = time.monotonic()
-        loops = Loops(min(self._deadline, started + (trial.seconds or float("inf"))))
+        loops = Loops(self._deadline)
         loops.check_time()
         locator = Locator(lambda code: _origin(trial.program, code))
         with ExitStack() as stack:
             stack.enter_context(UsersModules(lambda path: self._module_code(trial.program, path)))
             _set_hooks(loops, lambda number, value: value)
             namespace = self._fresh_namespace(trial)
+            started = self._begin(trial, loops)
             audit = self._audit(trial, namespace)
             tracer = Tracer(locator, self._watch(trial), audit)
+            self._records += map(weakref.ref, (tracer.ledger, tracer.trace))
             tracer.differentiated = loops.differentiated
             scene = Scene(trial.program, locator, tracer.trace, namespace, numbers=audit)
             outcome = Outcome(trial, scene)
@@ -91,6 +109,16 @@ class Runner:
         outcome.seconds = time.monotonic() - started
         return outcome
 
+    def _begin(self, trial: Trial, loops: Loops) -> float:
+        """Start the trial's own clock, which the loading of libraries does not count against."""
+        loops.check_time()
+        if ready := self._ready:
+            self._ready = None
+            ready()
+        started = time.monotonic()
+        loops.deadline = min(self._deadline, started + (trial.seconds or float("inf")))
+        return started
+
     def _fresh_namespace(self, trial: Trial) -> dict[str, Any]:
         job = self._job
         self._sandbox.reset()
@@ -106,6 +134,8 @@ class Runner:
             unedited = source is job.program.sources.get(cell)
             return self._compiler.function(source, *place) if source and unedited else None
 
+        if self._records and os.path.getsize(job.copies.path + ".tensors") > LARGE_COPY_BYTES:
+            gc.collect()  # earlier trials' copies hang in cycles
         state = restore.load(job.copies, namespace, find_code)
         for name in _submodules(job.program):
             if name.split(".")[0] in sys.modules:
