@@ -12,7 +12,14 @@ from torch import Tensor
 from ipy_autograd.observe.events import Backward, Operation, Trace
 from ipy_autograd.observe.ledger import Ledger
 from ipy_autograd.torch_facts import graph, private
-from ipy_autograd.torch_facts.tensors import dense, gradient_of, is_nonfinite, is_nonzero, read
+from ipy_autograd.torch_facts.tensors import (
+    dense,
+    gradient_of,
+    holds,
+    is_nonfinite,
+    is_nonzero,
+    read,
+)
 
 SKETCHED_BACKWARDS, SKETCH_SIZE = 6, 4096
 
@@ -45,6 +52,7 @@ class BackwardWatch:
         event = Backward(operation, operation.inputs, losses, carried)
         trace.backwards.append(event)
         if self._nans:
+            torch.set_anomaly_enabled(False)  # it would stop the pass before the trail ends
             _NanTrail(event, trace.operations).follow(roots)
         call = partial(func, *args, **kwargs)
         try:
@@ -104,6 +112,9 @@ class _NanTrail:
             if behind is None or not is_nonfinite(gradient):
                 continue
             self._blame.setdefault(behind, source)
-            if type(behind).__name__ == "AccumulateGrad" and self._event.nan_source is None:
-                index = bisect_right(self._sequences, source) - 1
-                self._event.nan_source = self._operations[index] if index >= 0 else None
+            index = bisect_right(self._sequences, source) - 1
+            maker, event = self._operations[index] if index >= 0 else None, self._event
+            if holds(gradient, torch.isnan):
+                event.nan_inside = event.nan_inside or maker
+            if type(behind).__name__ == "AccumulateGrad":
+                event.nan_source = event.nan_source or maker

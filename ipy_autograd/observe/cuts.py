@@ -101,8 +101,8 @@ class CutFinder:
         return cuts
 
     def _escapes_into(self, operation: Operation) -> list[Operation]:
-        takes_numbers = any(type(c) is float for c in operation.constants.values())
-        is_direct = not operation.within and (takes_numbers or operation.name in calls.REWRAPS)
+        takes_plain = operation.takes_numbers or operation.name in calls.REWRAPS
+        is_direct = takes_plain and not operation.within
         site = self._scene.site(operation) if self._escapes and is_direct else None
         if site is None:
             return []
@@ -139,7 +139,7 @@ class CutFinder:
         if not first.grad_enabled:
             return "no_grad"
         if first.name in calls.STOPS:
-            return "escape" if names & calls.ESCAPES else "stop"
+            return "escape" if names & {*calls.ESCAPES, "array_wrap"} else "stop"
         kinds = {
             "escape": calls.ESCAPES,
             "rewrap": calls.REWRAPS,

@@ -13,6 +13,7 @@ from ipy_autograd.source.site import Site
 from ipy_autograd.torch_facts.messages import recognise
 
 GRAD_NONE = "grad-none"
+STACK_NEEDED = "only one element tensors can be converted to Python scalars"
 
 
 def message_of(error: BaseException) -> str:
@@ -39,11 +40,28 @@ def classify(error: BaseException, locator: Locator) -> tuple[BaseException, str
         if kind := recognise(message):
             return candidate, kind
         could_be = isinstance(candidate, (AttributeError, TypeError)) and "torch" in sys.modules
+        if STACK_NEEDED in message and _lists_tracked(locator.frames(candidate.__traceback__)):
+            return candidate, "tensor-conversion"
         if could_be and "NoneType" in message:
             frames = locator.frames(candidate.__traceback__)
             if frames and missing_gradient(*frames[-1]):
                 return candidate, GRAD_NONE
     return None
+
+
+def _lists_tracked(frames: list[tuple[Site, FrameType]]) -> bool:
+    """Whether the failing call makes a tensor from a list of tensors that require grad."""
+    from ipy_autograd.observe.names import evaluate
+    from ipy_autograd.source.calls import calls_in
+    from ipy_autograd.torch_facts.tensors import read, tensors_in
+
+    calls = [
+        (c, f) for site, f in frames[-1:] for c in calls_in(site, "tensor", "Tensor", "FloatTensor")
+    ]
+    values = (
+        evaluate(part.node, f) for call, f in calls for part in call.walk(ast.Name, ast.Attribute)
+    )
+    return any(read(tensor, "requires_grad") for value in values for tensor in tensors_in(value))
 
 
 def missing_gradient(site: Site, frame: FrameType) -> tuple[Site, Any] | None:

@@ -34,6 +34,9 @@ class Value:
     is_float: bool
     writes_seen: int
     earlier: Value | None = None
+    flag: bool = (
+        False  # `requires_grad`, which a view taken under no_grad has without being tracked
+    )
 
     @property
     def tensor(self) -> Tensor | None:
@@ -67,6 +70,7 @@ class Operation:
     outputs: tuple[Value, ...] = ()
     written: tuple[Value, ...] = ()
     site: Site | None = None
+    takes_numbers: bool = False  # floats or arrays, which may once have been tensors
 
 
 @dataclass(eq=False, slots=True, repr=False)
@@ -98,6 +102,7 @@ class Backward:
     sketches: dict[int, Tensor] = field(default_factory=dict)
     finished: bool = False
     nan_source: Operation | None = None
+    nan_inside: Operation | None = None  # anomaly mode stops here, even if no leaf gets the NaN
 
 
 @dataclass(eq=False, repr=False)

@@ -37,7 +37,7 @@ class Ledger:
         writes = value.memory.writes
         if len(writes) > value.writes_seen:
             return self.add(tensor, writes[-1], value)
-        if tensor.requires_grad != value.tracked:  # as the output of a custom Function does
+        if tensor.requires_grad != value.flag:  # as the output of a custom Function does
             return self.add(tensor, value.maker, value)
         return value
 
@@ -47,6 +47,9 @@ class Ledger:
         is_float = tensor.dtype.is_floating_point or tensor.dtype.is_complex
         seen = len(memory.writes)
         value = Value(weakref.ref(tensor), maker, memory, tracked, is_leaf, is_float, seen, earlier)
+        value.flag = tracked
+        if tracked and not is_leaf and maker and not maker.grad_enabled and earlier is None:
+            value.tracked = maker.within == "function" or maker.name == "apply"
         memory.first = memory.first or value
         self._values[id(tensor)] = value
         if is_leaf:

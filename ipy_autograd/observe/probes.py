@@ -54,7 +54,7 @@ class Probes:
         """Calls that a function mode cannot see, such as nn.Parameter, are recorded here."""
         ledger, name = self._tracer.ledger, called(site)
         known = ledger.known(tensor)
-        applied = name == "apply" and (known is None or known.tracked != tensor.requires_grad)
+        applied = name == "apply" and (known is None or known.flag != tensor.requires_grad)
         if not applied and (known is not None or not _is_constructor(name)):
             return ledger.current(tensor)
         operation = self._tracer.begin(name, self._latest_arguments(site))

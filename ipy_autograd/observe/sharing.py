@@ -9,13 +9,16 @@ from typing import Literal
 
 from torch import Tensor
 
-from ipy_autograd.observe.events import Operation, Step, Value
-from ipy_autograd.observe.routes import behind, leaves_behind, tracked_parents
-from ipy_autograd.observe.scene import Scene
+from ipy_autograd.observe.events import Operation, Sighting, Step, Value
+from ipy_autograd.observe.routes import behind, leaves_behind, onward, tracked_parents
+from ipy_autograd.observe.scene import NAMING, Scene
 from ipy_autograd.source.site import Site
+from ipy_autograd.torch_facts.calls import CARRIERS, SCALINGS, SUMS
 
 Graph = dict[Value, Value | None]
 LOOKED_BACK = 12
+NOT_A_USE = ("item", "detach", "append")
+LINEAR = SUMS | CARRIERS | SCALINGS
 
 
 @dataclass(eq=False)
@@ -30,23 +33,72 @@ class Sharing:
 
     @cached_property
     def shared(self) -> set[Value]:
-        return {v for v in self.second_graph if v in self.first_graph and not v.is_leaf}
+        """Two outputs of one call, such as an RNN's, share its node."""
+        used = {value.maker for value in self.first_graph if not value.is_leaf}
+        return {v for v in self.second_graph if not v.is_leaf and v.maker and v.maker in used}
+
+    @cached_property
+    def round_start(self) -> int:
+        """The index at which the code behind the first pass began to run again, or else ended."""
+        stacks = {v.maker.stack for v in self.first_graph if v.maker and not v.is_leaf}
+        later = self.scene.trace.operations[self.first.index : self.second.index]
+        return next((o.index for o in later if o.stack in stacks), self.first.index)
+
+    @cached_property
+    def old(self) -> set[Value]:
+        """The shared values, and what the same round went on to compute from them."""
+        is_repeated = self.round_start > self.first.index
+        made = (v for v in self.second_graph if v.maker and v.maker.index < self.round_start)
+        found = set(self.shared)
+        for value in sorted(made, key=_index) if is_repeated else ():
+            if found.intersection(tracked_parents(value)):
+                found.add(value)
+        return found
 
     def edge(self, graph: Graph) -> list[tuple[Value, Operation | None]]:
-        """The shared values that a graph's own part takes in, each with the call that does."""
+        """The old values that a graph's own part takes in, each with the call that does."""
         found: list[tuple[Value, Operation | None]] = []
         for value, fed in graph.items():
-            if value not in self.shared:
-                found += [(p, value.maker) for p in tracked_parents(value) if p in self.shared]
+            if value not in self.old:
+                found += [(p, value.maker) for p in tracked_parents(value) if p in self.old]
             elif fed is None:
                 found.append((value, None))
         return found
 
     @cached_property
     def frontier(self) -> list[Value]:
-        """Where the second pass enters the shared part, at values that cost something first."""
-        values = list(dict.fromkeys(value for value, _ in self.edge(self.second_graph)))
-        return sorted(values, key=lambda value: -value.maker.index if value.maker else 0)
+        """Where the second pass enters the old part, latest first."""
+        values = dict.fromkeys(value for value, _ in self.edge(self.second_graph))
+        return sorted(values, key=_index, reverse=True)
+
+    @cached_property
+    def holders(self) -> list[Sighting]:
+        """Where the second round first reads each old value, by a name, an attribute or an item."""
+        found = []
+        for value in self.frontier:
+            later = (s for s in self.scene.sightings_of(value) if s.time > self.first.index)
+            named = [s for s in later if isinstance(s.site.node, NAMING) and self._is_a_use(s.site)]
+            found += [s for s in named if s.time >= self.round_start][:1] or named[:1]
+        return list({sighting.site.text: sighting for sighting in found}.values())
+
+    def _is_a_use(self, site: Site) -> bool:
+        loop = self.loop
+        may_have_run = loop is None or loop.contains(site) or site.scope != loop.scope
+        return may_have_run and getattr(site.parent.node, "attr", "") not in NOT_A_USE
+
+    def is_a_term(self, value: Value) -> bool:
+        """Whether the second loss is a weighted sum with this value in it."""
+        later = list(onward(value, self.second_graph))[1:]
+        return all(v.maker and v.maker.name in LINEAR for v in later)
+
+    @cached_property
+    def updated(self) -> set[int]:
+        """The leaves that have been stepped or written between the two passes."""
+        between = self.scene.trace.operations[self.first.index : self.second.index]
+        memories = {value.memory for operation in between for value in operation.written}
+        written = {id(v.tensor) for v in self.second_graph if v.is_leaf and v.memory in memories}
+        moved = {id(o.inputs[0].tensor) for o in between if o.name == "set_data"}
+        return written | moved | {key for step in self.steps_between for key in step.held}
 
     @cached_property
     def leaves(self) -> dict[int, Tensor]:
@@ -64,12 +116,8 @@ class Sharing:
 
     def in_loop(self, operation: Operation) -> bool:
         loop = self.loop
-        return loop is not None and any(map(loop.contains, self.scene.stack(operation)))
-
-    def in_loop_site(self, site: Site) -> bool:
-        """Whether the loop may have run it: it stands in the loop, or in a function."""
-        loop = self.loop
-        return loop is None or loop.contains(site) or site.scope != loop.scope
+        body = [loop.at(node) for node in loop.node.body] if loop else []
+        return any(part.contains(site) for site in self.scene.stack(operation) for part in body)
 
     @cached_property
     def pattern(self) -> Literal["carried", "once", "two losses"]:
@@ -80,9 +128,14 @@ class Sharing:
         since = self.scene.trace.operations[self.first.index : self.second.index]
         if any(operation.stack == maker.stack for operation in since):
             return "carried"
-        if self.first.stack == self.second.stack:
-            return "carried" if self.in_loop(maker) else "once"
-        return "once" if self.in_loop(self.first) and not self.in_loop(maker) else "two losses"
+        if self.first.stack == self.second.stack and self.in_loop(maker):
+            return "carried"
+        repeats = self.first.stack == self.second.stack or self.in_loop(self.first)
+        return "once" if repeats and self.updated and not self.in_loop(maker) else "two losses"
+
+
+def _index(value: Value) -> int:
+    return value.maker.index if value.maker else -1
 
 
 def find_sharing(scene: Scene) -> Sharing | None:

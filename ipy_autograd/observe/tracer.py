@@ -106,6 +106,7 @@ class Tracer(TorchFunctionMode):
             operation = self.begin(name, tuple(map(self.ledger.current, tensors)))
             given = (*enumerate(args), *kwargs.items())
             operation.constants = {key: value for key, value in given if type(value) in PLAIN}
+            operation.takes_numbers = any(map(_is_number, (*args, *kwargs.values())))
             versions = list(map(_version, tensors))
             if self._saves and name in ESCAPES:
                 self._saves.copy_saves_of(operation.inputs)
@@ -144,7 +145,7 @@ class Tracer(TorchFunctionMode):
         outputs = []
         for tensor in results:
             known = ledger.known(tensor)
-            if known is None or name == "get_grad" or tensor.requires_grad != known.tracked:
+            if known is None or name == "get_grad" or tensor.requires_grad != known.flag:
                 outputs.append(ledger.add(tensor, operation, known if name != "get_grad" else None))
             else:
                 outputs.append(ledger.current(tensor))
@@ -187,6 +188,10 @@ class Tracer(TorchFunctionMode):
                     within = part if within != "function" else within
             frame = frame.f_back
         return tuple(points), within
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) is float or type(value).__module__ == "numpy"
 
 
 def _version(tensor: Tensor) -> int | None:

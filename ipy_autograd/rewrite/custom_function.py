@@ -12,6 +12,8 @@ from ipy_autograd.source.samples import Sample, Sampler
 from ipy_autograd.source.site import Site
 from ipy_autograd.source.text import Edit
 
+DERIVED = "Let autograd derive the backward"
+
 
 @dataclass(frozen=True)
 class CustomFunction:

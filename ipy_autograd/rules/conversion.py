@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ipy_autograd.observe import conversion
 from ipy_autograd.observe.scene import Scene
-from ipy_autograd.rules.fault import Candidate, Fault, Reference, short
+from ipy_autograd.rules.fault import CHANGED_MODEL, Candidate, Fault, Reference, short
 from ipy_autograd.source.calls import arguments, called
 
 KINDS = ("tensor-conversion",)
@@ -17,6 +17,13 @@ def diagnose(scene: Scene) -> Fault | None:
     sample = given and scene.sample(given)
     if given is None or sample is None:
         return None
+    if sample.kind in ("list", "tuple") and scene.sighting_at(given):
+        edits = [site.replace(f"torch.stack({given.text})")]
+        stack = Candidate(
+            "Stack the tensors, which keeps their graph", edits, CHANGED_MODEL, numeric=True
+        )
+        title = f"{short(given)} is a list of tensors, which {short(site.at(site.node.func))} cannot join"
+        return Fault("tensor-conversion", title, site, candidates=[stack])
     nearest_first = (
         conversion.describe(part, scene.objects.get) for part in scene.flow.feeding(given)
     )

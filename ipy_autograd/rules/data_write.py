@@ -10,9 +10,10 @@ from ipy_autograd.observe.events import Operation, Saved, Value
 from ipy_autograd.observe.routes import picture
 from ipy_autograd.observe.scene import Scene
 from ipy_autograd.report import GraphStep
+from ipy_autograd.rewrite.blocks import moved_after
 from ipy_autograd.rules.fault import CHANGED_MODEL, Candidate, Fault, forward_only, short
 from ipy_autograd.rules.writes import cloned_at, write_site
-from ipy_autograd.source.calls import arguments, called, receiver, targets
+from ipy_autograd.source.calls import arguments, called, calls_in, receiver, targets
 from ipy_autograd.source.site import Site
 
 RANK = 2
@@ -100,6 +101,8 @@ def _candidates(
     if inline and root.tracked and not root.is_leaf:
         edits = [alias.replace(owner.atom) for alias in inline if (owner := receiver(alias))]
         yield Candidate("Let autograd see the write", edits, forward_only(1), numeric=True)
+    if write and root.is_leaf:
+        yield from _postponed(scene, write)
     for alias in dict.fromkeys(aliases) if not inline else ():
         if called(alias) in ("from_numpy", "as_tensor") and alias.loops:
             yield Candidate(
@@ -114,3 +117,16 @@ def _candidates(
     if value in saver.inputs:
         for operand in scene.operands(saver, value):
             yield cloned_at(operand, scene.name(value, saver))
+
+
+def _postponed(scene: Scene, write: Site) -> Iterator[Candidate]:
+    """A change to the weights belongs after the backward pass, and after the step that follows."""
+    for statement in (write.statement, *write.loops):
+        later = [s for s in statement.block if s.span > statement.span]
+        ends = [s for s in later if calls_in(s, "backward", "step")]
+        if ends and calls_in(ends[0], "backward"):
+            last = ends[1] if ends[1:] and calls_in(ends[1], "step") else ends[0]
+            edits = moved_after([statement], last)
+            yield Candidate(
+                "Change the weights after the pass", edits, forward_only(1), numeric=True
+            )

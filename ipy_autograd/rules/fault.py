@@ -19,7 +19,7 @@ class Reference:
     `edits` and `allow` say how. A write to a leaf is tracked on a private copy, unless its
     statement is among the `untracked`. `compares` says what a fix must agree on:
 
-    - "all": every value and gradient, the gradients of the `ignored` leaves aside;
+    - "all": every value and gradient, the `ignored` names aside;
     - "losses": the first `backwards` losses of the last cell;
     - "start": those losses, and the gradients of all but the last of them;
     - "nothing": the model changes, so only finite differences can judge the fix.
@@ -49,7 +49,8 @@ def forward_only(backwards: int, *allow: str, tolerance: float = 1e-4) -> Refere
 @dataclass(frozen=True)
 class Candidate:
     """With `numeric`, gradients must agree with finite differences. Each leaf in `feeds` must get
-    a gradient, and no fault of the `recheck` kinds may be left. A `choice` is never verified."""
+    a gradient, and no fault of the `recheck` kinds may be left. A `choice` is never verified.
+    A guess that leaves the same fault in place is dropped, and not built upon."""
 
     title: str
     edits: Sequence[Edit]
@@ -59,6 +60,7 @@ class Candidate:
     feeds: frozenset[str] = frozenset()
     recheck: frozenset[str] = frozenset()
     choice: bool = False
+    is_guess: bool = False
 
 
 @dataclass(frozen=True)

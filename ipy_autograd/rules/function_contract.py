@@ -5,9 +5,10 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ipy_autograd.observe.scene import Scene
-from ipy_autograd.rewrite.custom_function import CustomFunction
+from ipy_autograd.rewrite.custom_function import DERIVED, CustomFunction
 from ipy_autograd.rules.fault import CHANGED_MODEL, Candidate, Fault, short
 from ipy_autograd.rules.tracking import until_the_error
 from ipy_autograd.source.site import Site
@@ -34,11 +35,10 @@ def diagnose(scene: Scene) -> Fault | None:
         count = len(function.inputs)
         title = f"`{function.name}.backward` must return {count} values, one for each input of `forward`"
         edits = _one_for_each(function)
-    reference = until_the_error(scene)
-    candidates = (
-        Candidate(title, edit, reference, numeric=True, recheck=frozenset({"wrong-backward"}))
-        for title, edit in edits
-    )
+    base = Candidate("", (), until_the_error(scene), numeric=True, is_guess=True)
+    candidates = [replace(base, title=title, edits=edit) for title, edit in edits]
+    # The backward may differ from the derivative on purpose, so replacing it is the user's choice.
+    candidates.append(replace(base, title=DERIVED, edits=function.derived_backward(), choice=True))
     return Fault(
         scene.kind,
         title,
@@ -58,7 +58,6 @@ def _one_for_each(function: CustomFunction) -> Iterator[tuple[str, list[Edit]]]:
                 "Return None for the inputs that have no gradient",
                 [function.returned.replace(text)],
             )
-    yield "Let autograd derive the backward", function.derived_backward()
 
 
 def _reshaped(function: CustomFunction, index: int) -> Iterator[tuple[str, list[Edit]]]:
@@ -67,7 +66,6 @@ def _reshaped(function: CustomFunction, index: int) -> Iterator[tuple[str, list[
         yield "Return the gradients in the order of the inputs", function.swapped(index)
     for suffix in (".T", ".sum(0)", ".sum()", ".sum(-1)"):
         yield "Give the gradient its input's shape", [gradient.append(suffix)]
-    yield "Let autograd derive the backward", function.derived_backward()
 
 
 def _called_as_instance(scene: Scene, call: Site) -> Fault | None:

@@ -64,6 +64,9 @@ def _fault(scene: Scene, read: Operation, value: Value, why: str, culprit: Site 
 
 def _not_a_leaf(scene: Scene, read: Operation, value: Value) -> Fault:
     origin = scene.origin(value)
+    seen = [sighting.site for sighting in scene.sightings_of(value)]
+    if origin and seen and origin not in seen and value.maker and value.maker.within == "module":
+        origin = seen[0]  # made inside a layer, and handed to a hook
     why = f"it is the result of {short(origin)}, not a leaf" if origin else "it is not a leaf"
     fault = _fault(scene, read, value, why, origin)
     return replace(fault, candidates=_keeping(scene, value, origin), needs_origin=origin is None)

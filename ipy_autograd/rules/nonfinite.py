@@ -27,7 +27,7 @@ def diagnose(scene: Scene) -> Fault | None:
 def audit(scene: Scene) -> Iterator[Fault]:
     backwards = own_backwards(scene)
     for count, backward in enumerate(backwards, 1):
-        if backward.nonfinite and not _is_scaled(scene):
+        if backward.nonfinite and not _is_scaled(scene) or scene.kind and backward.nan_inside:
             yield _fault(scene, backward, count)
             return
 
@@ -66,11 +66,18 @@ def _forward_source(start: Operation) -> tuple[Operation, Value | None]:
 
 def _fault(scene: Scene, backward: Backward, count: int) -> Fault:
     loss_is_finite = not any(map(is_nonfinite, backward.losses))
-    start = backward.nan_source if loss_is_finite else backward.roots[0].maker
+    start = (
+        backward.nan_source or backward.nan_inside if loss_is_finite else backward.roots[0].maker
+    )
     operation, data = _forward_source(start) if start else (None, None)
-    site, leaves = scene.site(operation), [scene.trace.leaves[key] for key in backward.nonfinite]
+    site, leaves = (
+        scene.site(operation),
+        [scene.trace.leaves[key] for key in backward.nonfinite or backward.received],
+    )
     names = sorted(map(scene.leaf_name, leaves))
     title = f"The gradient of {listed(names)} is NaN or infinite"
+    if not backward.nonfinite:
+        title = f"The backward pass to {listed(names)} meets a NaN"
     detail = (
         "The loss is finite, so nothing else shows it." if loss_is_finite else "So is the loss."
     )
@@ -109,7 +116,7 @@ def _fault(scene: Scene, backward: Backward, count: int) -> Fault:
         picture(scene, operation.inputs[0], GraphStep(operation.name, "fault", "NaN or Inf"))
         if operation.inputs
         else (),
-        "error" if scene.error else "warning",
+        "error" if scene.kind else "warning",
     )
 
 

@@ -21,7 +21,7 @@ def all_rules() -> list[ModuleType]:
 
 def diagnose(scene: Scene) -> Fault | None:
     """The fault behind the scene's error. Rules of lower `RANK` are asked first."""
-    if not scene.frames:
+    if scene.error and not scene.frames:
         return None
     asked = (rule for rule in all_rules() if scene.kind in getattr(rule, "KINDS", ()))
     return next(filter(None, (rule.diagnose(scene) for rule in asked)), None)

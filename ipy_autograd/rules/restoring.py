@@ -205,6 +205,8 @@ def detour_edits(scene: Scene, cut: Cut) -> list[Edit]:
         for part in finder.outside_torch(site)[1:]:
             if isinstance(part.node, ast.expr) and leaving.intersection(finder.outside_torch(part)):
                 detour.add(part)
+    if cut.operation.name in calls.STOPS and (stop := scene.site(cut.operation)):
+        detour.add(stop)
     dtype = dtype_name(cut.value.tensor) if cut.value.tensor is not None else "float32"
     return in_torch(detour, scene.sample, dtype)
 

@@ -72,19 +72,21 @@ def _candidates(
         yield from _isolated(scene, write, [alias.append(".clone()")], scene.name(value))
         return
     yield from writes.without_flags(writes.inplace_flags(scene, writer))
-    is_state = (
-        not writer.grad_enabled
-        or written.memory.first is written.original
-        and not written.original.maker
-    )
     direct = list(writes.out_of_place(scene, write)) if writer.within != "module" else []
     copies = list(_copies_for_the_saver(scene, saved, value))
-    if is_state and not isinstance(write.node, ast.AugAssign) or not writer.grad_enabled:
-        yield from copies
-    yield from direct
-    if (target := _rebindable(scene, write, written)) is not None:
+    target = _rebindable(scene, write, written)
+    if target is not None and not isinstance(write.node, ast.Assign):
+        # If the plain form differs from the original, the write leaked into another name.
+        plain = [c for c in direct[:2] if all("\n" not in edit.text for edit in c.edits)]
         private = [write.insert_before(f"{target.text} = {target.text}.clone()")]
+        yield from plain
         yield from _isolated(scene, write, private, f"the other names of `{target.text}`")
+    if not writer.grad_enabled or written.original.maker is None:  # it is state, and must change
+        yield from copies
+    for candidate in direct:
+        yield candidate
+        yield from _unseen_by_caller(scene, candidate, writer, written) if target else ()
+    yield from _returned_by_hook(write)
     yield from copies
     if (operand := scene.operand(writer, written)) and writer.within == "module":
         yield writes.cloned_at(operand, scene.name(written, writer))
@@ -114,16 +116,57 @@ def _detached_alias(scene: Scene, written: Value, value: Value) -> Site | None:
 
 
 def _rebindable(scene: Scene, write: Site, written: Value) -> Site | None:
-    """The name in `x += y`, where the code goes on with `x` as if it were a new tensor."""
+    """The written name, if the code goes on with it as if it were a new tensor."""
     node = target_of(write.node)
-    whole = isinstance(getattr(write.node, "target", None), ast.Name) or isinstance(
-        write.node, ast.Call
+    node = (
+        node.value
+        if isinstance(node, ast.Subscript) and _is_argument(write.at(node.value))
+        else node
     )
-    if not whole or not isinstance(node, ast.Name) or written.memory.first is not written.original:
+    if not isinstance(node, ast.Name) or written.memory.first is not written.original:
         return None
     target = write.at(node)
+    lasting = [s for s in scene.flow.sources(target) if isinstance(s.node, ast.Attribute)]
+    if lasting and written.original.maker is None:  # another name for an object's own state
+        return None
     later = [r for r in reads_of(target.text, write.scope) if r.span[0] > write.span[1]]
     return target if later or write.loops else None
+
+
+def _is_argument(name: Site) -> bool:
+    return name.text in {p.arg for p in ast.walk(name.scope.node) if isinstance(p, ast.arg)}
+
+
+def _unseen_by_caller(
+    scene: Scene, candidate: Candidate, writer: Operation, written: Value
+) -> Iterator[Candidate]:
+    """A function that returns its result need not also change its argument, if no loss tells."""
+    callers = [
+        s
+        for s in scene.operands(writer, written.original)
+        if s.scope != scene.stack(writer)[0].scope
+    ]
+    if callers:
+        reference = replace(candidate.reference, ignored=frozenset(s.text for s in callers))
+        caveat = f"The write no longer shows in the caller's `{callers[0].text}`."
+        yield replace(candidate, reference=reference, caveat=caveat)
+
+
+def _returned_by_hook(write: Site) -> Iterator[Candidate]:
+    """A forward hook may return a new output in place of changing the one that it is given."""
+    function = write.scope
+    parameters = getattr(getattr(function.node, "args", None), "args", [])
+    if (
+        isinstance(function.node, ast.FunctionDef)
+        and len(parameters) >= 3
+        and not function.walk(ast.Return)
+    ):
+        output, last = parameters[-1].arg, function.at(function.node.body[-1])
+        if write.statement.text.startswith(output):
+            copy = write.insert_before(f"{output} = {output}.clone()")
+            yield Candidate(
+                "Let the hook return a new output", [copy, last.insert_after(f"return {output}")]
+            )
 
 
 def _isolated(

@@ -14,6 +14,7 @@ from ipy_autograd.rules.fault import Candidate, Fault, Reference, forward_only, 
 from ipy_autograd.rules.restoring import RECHECK, detour_edits
 from ipy_autograd.source.calls import called, receiver
 from ipy_autograd.source.site import Site
+from ipy_autograd.source.text import Edit
 
 KINDS = ("numpy",)
 DETACHED = Reference("the original code with NumPy given the bare numbers")
@@ -49,31 +50,24 @@ def _in_torch(lifted: Scene, cut: Cut) -> Iterator[Candidate]:
 
 
 def _detached(scene: Scene, failed: Operation, site: Site, saw_loss: bool) -> Iterator[Candidate]:
-    value = failed.inputs[0]
     # With no backward to go by, a function that looks like part of a model may yet feed one.
     scope = getattr(site.scope.node, "name", "").lower()
     doubtful = not saw_loss and (scope == "forward" or "loss" in scope)
-    title = "Detach it for NumPy"
-    for operand in list(scene.operands(failed, value))[:1]:
+    for edits in _detachments(scene, failed, site):
+        yield Candidate("Detach it for NumPy", edits, DETACHED, recheck=RECHECK, choice=doubtful)
+
+
+def _detachments(scene: Scene, failed: Operation, site: Site) -> Iterator[list[Edit]]:
+    """At the call; where it was put into a list; the whole list; every tracked argument."""
+    if operand := scene.operand(failed, failed.inputs[0]):
         while called(operand) == "cpu" and (inner := receiver(operand)):
             operand = inner
-        yield Candidate(title, [operand.append(".detach()")], DETACHED, choice=doubtful)
-    seen = scene.sightings_of(value)
+        yield [operand.append(".detach()")]
+    seen = scene.sightings_of(failed.inputs[0])
     for stored in (s.site for s in seen if called(s.site.parent) == "append"):
         if stored.source is site.source:
-            yield Candidate(
-                "Store it without its graph",
-                [stored.append(".detach()")],
-                DETACHED,
-                choice=doubtful,
-            )
-    for sighting in reversed(seen):
-        if sighting.is_container and site.contains(sighting.site):
-            edit = sighting.site.replace(detached(sighting.site.atom, scene.sample_now(sighting)))
-            yield Candidate(title, [edit], DETACHED, choice=doubtful)
-    parts = [
-        p
-        for p in site.walk(ast.expr)
-        if p.parent == site and (v := scene.value_at(p)) and v.tracked
-    ]
-    yield Candidate(title, [part.append(".detach()") for part in parts], DETACHED, choice=doubtful)
+            yield [stored.append(".detach()")]
+    for whole in (s for s in reversed(seen) if s.is_container and site.contains(s.site)):
+        yield [whole.site.replace(detached(whole.site.atom, scene.sample_now(whole)))]
+    parts = {part: scene.value_at(part) for part in site.walk(ast.expr) if part.parent == site}
+    yield [part.append(".detach()") for part, value in parts.items() if value and value.tracked]

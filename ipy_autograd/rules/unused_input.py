@@ -45,7 +45,36 @@ def diagnose(scene: Scene) -> Fault | None:
             for cut in finder.behind(part, user.maker):
                 if value in behind([cut.value]):
                     return replace(cut_fault(scene, cut), kind=scene.kind)
+    copied = behind([value], lambda v: parents(v)[:1] if not v.is_leaf or v is value else ())
+    if original := next(
+        (v for v in copied if v in sources and v.original is not value.original), None
+    ):
+        if value.is_leaf and (origin := scene.origin(value)):
+            return _copy_never_used(scene, call, value, origin, original)
     return _unused(scene, call, value, len(unused) < len(inputs), reached)
+
+
+def _copy_never_used(
+    scene: Scene, call: Site, value: Value, origin: Site, original: Value
+) -> Fault:
+    """The derivative is asked for by a tracked copy, while the forward pass took the original."""
+    name, statement = scene.name(value, scene.failed), origin.statement
+    seen = (sighting.site for sighting in scene.sightings_of(original))
+    reads = [s for s in dict.fromkeys(seen) if s.scope == origin.scope and s.statement != statement]
+    reads = [
+        read for read in reads if isinstance(read.node, ast.Name) and read.source is origin.source
+    ]
+    edits = [
+        read.replace(name)
+        for read in reads
+        if read.statement != call.statement and read.text != name
+    ]
+    if reads and reads[0].span < statement.span:
+        edits += moved_before([statement], reads[0])
+    candidate = Candidate(f"Run the forward pass on `{name}`", edits, CHANGED_MODEL, numeric=True)
+    title = f"`{name}` is a copy, and the forward pass used the original"
+    places = [(origin, "copied here"), (call, "asked for here")]
+    return Fault("unused-input", title, origin, places, scene.facts(value), [candidate])
 
 
 def _unused(

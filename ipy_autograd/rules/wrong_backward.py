@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import ast
+import math
 from collections.abc import Iterator
-from fractions import Fraction
 from itertools import combinations
 
 from ipy_autograd.numeric.results import FunctionCheck
 from ipy_autograd.observe.scene import Scene
-from ipy_autograd.rewrite.custom_function import CustomFunction
+from ipy_autograd.rewrite.custom_function import DERIVED, CustomFunction
 from ipy_autograd.rewrite.expressions import binary, spliced
 from ipy_autograd.rules.fault import Candidate, Fault, forward_only
 from ipy_autograd.source.site import Site
@@ -58,10 +58,12 @@ def _mismatch(scene: Scene, check: FunctionCheck, function: CustomFunction | Non
             f"where finite differences give {check.numeric:.4g}."
         )
     candidates = (
-        Candidate(title, edits, forward_only(1), numeric=True)
-        for title, edits in (_repairs(function, check) if function else ())
+        Candidate(title, edits, forward_only(1), numeric=True, is_guess=True)
+        for title, edits in (_repairs(scene, function, check) if function else ())
     )
-    culprit = function and function.gradient_line(index)
+    culprit = function and (
+        function.result if check.pattern == "swapped" else function.gradient_line(index)
+    )
     title = f"The gradient that `{check.function.__name__}.backward` gives for {argument} {how}"
     return Fault(
         "wrong-backward",
@@ -75,7 +77,9 @@ def _mismatch(scene: Scene, check: FunctionCheck, function: CustomFunction | Non
     )
 
 
-def _repairs(function: CustomFunction, check: FunctionCheck) -> Iterator[tuple[str, list[Edit]]]:
+def _repairs(
+    scene: Scene, function: CustomFunction, check: FunctionCheck
+) -> Iterator[tuple[str, list[Edit]]]:
     formula = function.formula(check.input_index)
     if check.pattern == "sign":
         text = formula.text
@@ -87,20 +91,32 @@ def _repairs(function: CustomFunction, check: FunctionCheck) -> Iterator[tuple[s
         )
         yield "Flip the sign", [formula.replace(flipped)]
     elif check.pattern == "factor" and check.factor:
-        # Any other factor may depend on the data, as a batch size does; a constant would hide that.
-        ratio = Fraction(check.factor).limit_denominator(2)
-        if abs(ratio) in (2, Fraction(1, 2)) and abs(ratio - check.factor) < 1e-3:
-            yield (
-                f"Multiply by {float(ratio):g}",
-                [formula.replace(binary(f"{float(ratio):g}", "*", formula.text))],
-            )
+        for symbol, text in _factors(scene, function, check.factor):
+            edit = formula.replace(binary(formula.text, symbol, text))
+            yield f"{'Multiply' if symbol == '*' else 'Divide'} by `{text}`", [edit]
     elif check.pattern == "swapped":
         yield "Return the gradients in the order of the inputs", function.swapped(check.input_index)
     elif check.pattern == "no-upstream":
         text = binary(function.upstream[0], "*", formula.text)
         yield "Multiply by the incoming gradient", [formula.replace(text)]
     yield from (("Transpose where the chain rule asks for it", [e]) for e in _transposed(formula))
-    yield "Let autograd derive the backward", function.derived_backward()
+    yield DERIVED, function.derived_backward()
+
+
+def _factors(scene: Scene, function: CustomFunction, factor: float) -> Iterator[tuple[str, str]]:
+    """Numbers at hand that equal the factor. A bare constant would fit today's shapes only."""
+    known: dict[str, float] = {}
+    for site in function.backward.walk(ast.Name, ast.Attribute):
+        sample, value = scene.sample(site), scene.objects.get(site)
+        if type(value) in (int, float):
+            known[site.text] = value
+        elif sample and sample.kind == "tensor":
+            known[f"{site.text}.numel()"] = math.prod(sample.shape)
+            known |= {f"{site.text}.shape[{n}]": size for n, size in enumerate(sample.shape)}
+    for text, number in [("2", 2), *known.items()]:
+        for symbol, ratio in (("*", factor), ("/", 1 / factor)):
+            if math.isclose(ratio, number, rel_tol=1e-3):
+                yield symbol, text
 
 
 def _transposed(formula: Site) -> Iterator[Edit]:

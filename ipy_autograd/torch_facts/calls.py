@@ -23,7 +23,7 @@ ESCAPES = _names("item tolist numpy array to_float to_int to_complex")
 STOPS = _names("detach detach_ get_data")
 REWRAPS = _names("""
     tensor new_tensor as_tensor asarray Parameter Variable Tensor FloatTensor DoubleTensor
-    LongTensor IntTensor from_numpy
+    LongTensor IntTensor from_numpy array_wrap
 """)
 INTEGER_CASTS = _names("long int short char byte bool to type type_as")
 CHOICES = _names("argmax argmin argsort max min topk sort bucketize searchsorted nonzero")

@@ -64,7 +64,7 @@ def _numbers(value: Any) -> tuple[Shape, Tensor] | None:
     try:
         if kind.__module__ == "numpy" and value.dtype.kind in "biufc":
             value = torch.from_numpy(value.copy() if value.ndim else value.reshape(1).copy())
-        elif kind in (bool, int, float):
+        elif kind in (int, float):
             value = torch.tensor(float(value), dtype=torch.float64)
         if not is_tensor(value) or read(value, "is_meta"):
             return None
@@ -89,7 +89,11 @@ def compare(got: State, wanted: State, reference: Reference) -> Comparison:
                 differing += [] if close(a.get(name), b.get(name)) else [f"{name}.grad"]
     if reference.compares == "all":
         values = list(_shared_paths(got, wanted))
-        differing += [path for path in values if not _same_value(path, got, wanted, close)]
+        differing += [
+            path
+            for path in values
+            if path not in reference.ignored and not _same_value(path, got, wanted, close)
+        ]
         for name in wanted.gradients.keys() & set(values) - reference.ignored:
             a, b = got.gradients.get(name), wanted.gradients[name]
             gradients |= set() if b is None else {name}

@@ -94,10 +94,15 @@ class Permit(TorchFunctionMode):
         if "mean" in self._allow and name == "backward" and kwargs.get("gradient") is None:
             roots = _mapped(roots, torch.mean)
         if name == "backward":
-            self._stand_ins.clear()
+            lasting = {k: pair for k, pair in self._stand_ins.items() if pair[0].is_inference()}
+            self._stand_ins = lasting
         return func(roots, *args[1:], **kwargs)
 
     def _call(self, name: str, func: Any, call: Call, tries: int = 3) -> Any:
+        if not torch.is_inference_mode_enabled():  # torch refuses a write only after making it
+            for tensor in (t for t in tensors_in(call) if read(t, "is_inference")):
+                if id(tensor) not in self._stand_ins:
+                    self._stand_in(tensor, tensor.clone())
         if self._stand_ins and name not in ABOUT_THE_ORIGINAL:
             self._start_afresh(call)
             args, kwargs = _mapped(call, self._replaced)
@@ -112,9 +117,13 @@ class Permit(TorchFunctionMode):
             if kind in ("leaf-inplace", "out-arg") and self._is_untracked():
                 with torch.no_grad():
                     return func(*args, **kwargs)
+            if kind == "torch-func" and name == "requires_grad_":
+                return args[0]
             if kind == "out-arg":
                 out = call[1].pop("out")
                 value = self._call(name, func, call)
+                if out._base is None and not out.is_leaf:
+                    out.detach_()  # what a scratch tensor held before is gone, graph and all
                 return self._call("copy_", Tensor.copy_, ((out, value), {}))
             if (again := self._lifted(kind, name, call)) is None:
                 raise
@@ -143,9 +152,6 @@ class Permit(TorchFunctionMode):
             for view in tensors_in(call):
                 if view._base is not None and (view is target or read(view, "is_leaf") is None):
                     self._stand_in(view, _view_like(view, self._replaced(view._base)))
-        elif kind == "inference-tensor":
-            for tensor in filter(Tensor.is_inference, tensors_in(call)):
-                self._stand_in(tensor, tensor.clone())
         else:
             return None
         return call

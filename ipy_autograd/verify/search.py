@@ -47,6 +47,8 @@ class Search:
             except Unproven as doubt:
                 self._keep(longer, edited, str(doubt))
                 continue
+            if longer[-1].candidate.is_guess and _is_same_place(next_fault, fault):
+                continue
             if not _is_other_fault(next_fault, fault, program):
                 later.append((next_fault, edited, longer))
             elif fix := self.find(next_fault, edited, longer):
@@ -73,7 +75,7 @@ class Search:
 
     def _try(self, chain: Chain, program: Program) -> Outcome:
         numeric = any(link.candidate.numeric for link in chain) or self._base.numeric
-        cells = self._stage.cells(program)
+        cells = tuple(sorted({*self._stage.cells(program), *self._base.cells}))
         trial = replace(self._base, program=program, cells=cells, numeric=numeric, nans=False)
         if self._silent or any(link.candidate.recheck for link in chain):
             return observe(trial, self._run)
@@ -104,17 +106,17 @@ class Search:
         checks = judge(chain, outcome, self._run)
         gone = "the fault came back on copies without the edit, and is gone with it"
         cut = (f"long loops were ended after about {outcome.trial.steps} steps",) * outcome.cut
-        fix = replace(self._fix(chain, program), rerun=self._rerun(program))
+        fix = replace(self._fix(chain, program), rerun=self._rerun(outcome.trial))
         return replace(fix, status="verified", checks=(gone, *checks, *cut))
 
-    def _rerun(self, program: Program) -> tuple[int, ...]:
+    def _rerun(self, tested: Trial) -> tuple[int, ...]:
         """The fewest cells that end cleanly from the state that the failure left."""
-        stage = self._stage
-        if not stage.wide:
+        stage, program = self._stage, tested.program
+        if not tested.fresh and tested.cells == stage.from_failure(program):
             return stage.rerun(program)
         plain = Trial(program, (), steps=self._base.steps, earlier_steps=self._base.earlier_steps)
         shortest = stage.from_failure(program), stage.rerun(program)
-        for cells, rerun in (shortest, (stage.cells(program),) * 2):
+        for cells, rerun in (shortest, (tested.cells,) * 2):
             if self._run(replace(plain, cells=cells)).scene.error is None:
                 return rerun
         raise Unproven("it works from a fresh start, but not in this kernel as it stands")
@@ -139,6 +141,15 @@ class Search:
 def _key(fault: Fault) -> tuple[str, str, str]:
     statement = fault.culprit and fault.culprit.statement
     return fault.kind, statement.text if statement else "", fault.title
+
+
+def _is_same_place(new: Fault, old: Fault) -> bool:
+    """Whether two faults lie in one function, and say the same or follow a guess at an error."""
+    if new.culprit is None or old.culprit is None:
+        return True
+    scopes = [(f.source.key, f.scope.line) for f in (new.culprit, old.culprit)]
+    same_subject = new.title.split("`")[:4] == old.title.split("`")[:4]
+    return scopes[0] == scopes[1] and (same_subject or old.severity == "error")
 
 
 def _is_other_fault(new: Fault, old: Fault, before: Program) -> bool:

@@ -173,6 +173,8 @@ class _Copier(cloudpickle.Pickler):
         """How to make, in the worker, a thing that belongs to this process."""
         if kind in LOCKS:
             return LOCKS[kind], ()
+        if kind.__module__ == "sqlite3" and kind.__name__ == "Connection":
+            return restore.database, _database_state(value)
         if kind is ThreadPoolExecutor:
             return kind, (1,)
         if kind is torch.device:
@@ -186,6 +188,8 @@ class _Copier(cloudpickle.Pickler):
             return self._open_file(value)
         if str(kind.__module__).startswith(("IPython.core", "ipykernel", "ipywidgets")):
             return self._hole("a part of the shell")
+        if str(kind.__module__).startswith("tqdm."):
+            return self._hole("a progress bar")
         return None
 
     def _hole(self, what: str) -> Any:
@@ -239,6 +243,19 @@ def _bytes_in(value: Any) -> int:
 def _is_special(tensor: Tensor) -> bool:
     """Quantised tensors and wrapper subclasses know best how they are stored."""
     return tensor.is_quantized or type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__
+
+
+def _database_state(connection: Any) -> tuple[str, str, Any, Any]:
+    """A file is opened again in the overlay. Only what no file holds is copied."""
+    path = connection.execute("pragma database_list").fetchone()[2]
+    in_file = path and not connection.in_transaction
+    script = "" if in_file else "\n".join(connection.iterdump())
+    return (
+        path if in_file else ":memory:",
+        script,
+        connection.isolation_level,
+        connection.row_factory,
+    )
 
 
 def _is_stateful(value: Any) -> bool:

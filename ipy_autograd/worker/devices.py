@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext
 from functools import wraps
 from typing import Any
@@ -58,3 +59,14 @@ def install() -> None:
 
     torch.utils.data.DataLoader.__init__ = make_loader_here  # type: ignore[method-assign]
     torch.load = load_on_cpu  # type: ignore[assignment]
+    ThreadPoolExecutor.submit = _run_at_once  # type: ignore[method-assign,assignment]
+
+
+def _run_at_once(pool: Any, function: Any, /, *args: Any, **kwargs: Any) -> Future[Any]:
+    """torch's modes belong to one thread, so a trace would not see what a pool runs."""
+    future: Future[Any] = Future()
+    try:
+        future.set_result(function(*args, **kwargs))
+    except Exception as error:  # it reaches whoever asks for the result, as from a real pool
+        future.set_exception(error)
+    return future

@@ -35,7 +35,6 @@ class Investigation:
         self._run = Runner(job, sandbox, self._deadline, self._show_count, self._update)
         self._answer = Answer(progress="replaying on copies")
         self._obstacle = ""
-        self.refusals: list[str] = []
 
     def carry_out(self) -> Answer:
         """The last answer. It has `progress` still set if time ran out."""
@@ -133,7 +132,7 @@ class Investigation:
             return f"The replay went past the graph limit of {limit:,} operations. {advice}"
         if job.check and scene.error is None:
             return None
-        if job.kind == "nan-grad" and any(b.nonfinite for b in own_backwards(scene)):
+        if job.kind == "nan-grad" and any(b.nan_inside for b in own_backwards(scene)):
             scene.kind = job.kind
             return None
         if scene.error is None:
@@ -173,18 +172,34 @@ class Investigation:
             cheap = outcome.seconds < CHEAP_STEP_S * max(outcome.steps, 1)
             base = replace(base, steps=outcome.steps + (MORE_CHEAP_STEPS if cheap else MORE_STEPS))
         search = Search(stage, base, self._run, self._job.check is not None, self._offer)
-        self.refusals = search.refusals
-        fix = search.find(faults[0], outcome.trial.program) or search.best
-        self._offer(fix)
+        fix = search.find(faults[0], outcome.trial.program)
+        self._offer(fix or search.best)
+        if fix is None and search.refusals and not self._job.check:
+            fix = self._repair_from_the_start(stage, base)
+        self._offer(fix := fix or search.best)
         if fix is None and search.refusals:
             note = f"No rewrite passed its test. {search.refusals[0]}."
             self._update(notes=(*self._answer.notes, note))
+
+    def _repair_from_the_start(self, narrow: Stage, base: Trial) -> Fix | None:
+        """What the failure left behind, such as an old hook, may be all that defeats a fix."""
+        wide = replace(narrow, wide=True)
+        trial = replace(base, cells=wide.cells(base.program), fresh=True)
+        if trial.cells == base.cells or self._too_large(trial):
+            return None
+        outcome = observe(trial, self._run)
+        fault = None if self._why_not_the_same(outcome) else registry.diagnose(outcome.scene)
+        search = Search(wide, outcome.trial, self._run, False, lambda fix: None)
+        return fault and search.find(fault, base.program)
 
     def _offer(self, fix: Fix | None) -> None:
         first, *rest = self._answer.findings or ()
         if fix is not None:
             resets = self._job.plan.trained(self._job.copies.stateful, fix.rerun)
-            fix = replace(fix, resets=resets)
+            failing = sorted(self._run.failing.intersection(fix.rerun))
+            again = [f"In[{n}] fails as it did before; run on past it." for n in failing]
+            caveat = " ".join(filter(None, (fix.caveat, *again))) or None
+            fix = replace(fix, resets=resets, caveat=caveat)
         self._update(findings=(replace(first, fixes=(fix,) if fix else ()), *rest))
 
 

@@ -8,7 +8,7 @@ import sys
 import uuid
 from dataclasses import replace
 from pathlib import Path
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 from ipy_autograd.options import Limits
@@ -45,14 +45,20 @@ def prepare(
     plan = Plan(uses, last, record.superseded(), _repeats(record, last))
     wanted = [name for n in reversed(plan.everything) for name in sorted(uses[n].reads)]
     wanted.append(program.torch_name or "")
-    # Modules go first: they always load, and a value that does not takes the later ones with it.
-    wanted.sort(key=lambda name: type(namespace.get(name)) is not ModuleType)
+    # Imports go first: they always load, and a value that does not takes the later ones with it.
+    wanted.sort(key=lambda name: not _is_imported(namespace.get(name)))
     path = str(scratch / f"copies-{uuid.uuid4().hex}")  # the last ones may still be mapped
     copies = make_copies(namespace, wanted, path, Locator(record.origin), limits)
     cells = [program.sources[n] for n in plan.everything]
     imported = {name for cell in cells for name in _imported(cell.nodes)}
     copies = replace(copies, modules=frozenset(_libraries(imported | copies.modules)))
     return Job(program, plan, copies, limits, os.getcwd(), tuple(sys.path), dict(os.environ))
+
+
+def _is_imported(value: Any) -> bool:
+    kind = type(value)
+    is_code = kind is FunctionType or issubclass(kind, type)
+    return issubclass(kind, ModuleType) or is_code and value.__module__ != "__main__"
 
 
 def _repeats(record: Record, last: int) -> frozenset[int]:

@@ -168,6 +168,15 @@ def open_file(name: str, mode: str, encoding: str | None, position: int) -> Any:
     return file
 
 
+def database(path: str, script: str, isolation_level: Any, row_factory: Any) -> Any:
+    import sqlite3
+
+    connection = sqlite3.connect(path, isolation_level=isolation_level)
+    connection.executescript(script)
+    connection.row_factory = row_factory
+    return connection
+
+
 def stream() -> Any:
     return sys.stdout
 

@@ -14,7 +14,7 @@ import time
 import weakref
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from types import CodeType, ModuleType
+from types import CodeType, ModuleType, SimpleNamespace
 from typing import Any
 
 import torch
@@ -43,6 +43,14 @@ KEPT_BYTES, LARGE_COPY_BYTES = 400 << 20, 32 << 20
 TRACED_STEPS, LEAD_STEPS = 40, 3
 
 
+def _nothing(*args: Any, **kwargs: Any) -> None:
+    pass
+
+
+# Line magics and shell lines are left out, also where they are written as calls.
+NO_SHELL = SimpleNamespace(run_line_magic=_nothing, system=_nothing)
+
+
 class Runner:
     """`ready` is called once, when the libraries are loaded and the first cell is to run."""
 
@@ -59,6 +67,7 @@ class Runner:
         texts = (job.program.sources[n].python for n in job.plan.everything)
         self.maps_devices = job.copies.moved_to_cpu or any(map(devices.MENTIONED.search, texts))
         self.skipped: dict[str, None] = {}
+        self.failing: set[int] = set()  # earlier cells that failed in the kernel and fail here
         self._paused = False
         self._ready: Callable[[], None] | None = ready
         self._records: list[weakref.ref[Any]] = []
@@ -127,7 +136,7 @@ class Runner:
         sys.path[:] = job.import_path
         main = sys.modules["__main__"] = ModuleType("__main__")
         namespace = vars(main)
-        namespace.update(__builtins__=builtins, display=lambda *args, **kwargs: None)
+        namespace.update(__builtins__=builtins, display=_nothing, get_ipython=lambda: NO_SHELL)
 
         def find_code(cell: int, *place: Any) -> CodeType | None:
             source = trial.program.sources.get(cell)
@@ -230,6 +239,7 @@ class Runner:
                 if is_last or cell not in self._job.plan.superseded:
                     scene.error, outcome.failed_cell = error, cell
                     return
+                self.failing |= {cell} if trial.program is not self._job.program else set()
 
 
 def _execute(code: CodeType, namespace: Any) -> None:
