@@ -122,6 +122,12 @@ NOTEBOOKS = {
         SETUP,
         under("for step in range(400):", FAULT.replace("h *= 2", "if step == 300:\n    h *= 2")),
     ],
+    "progress bar": [
+        f"from tqdm import tqdm\n{SETUP}",
+        "bar = tqdm(range(2), leave=False)",
+        f"bar.update()\n{FAULT}\nbar.close()",
+    ],
+    "magic written as a call": [SETUP, f"get_ipython().run_line_magic('pwd', '')\n{FAULT}"],
     "await": [f"import asyncio\n{SETUP}", f"await asyncio.sleep(0)\n{FAULT}"],
 }
 
@@ -186,6 +192,12 @@ def test_a_cell_that_scales_its_own_input_is_not_run_twice_on_it(nb):
     nb.run(IMPORTS, SETUP, "x = x / 2\nh = (w * x).sigmoid()\nh *= 2", "h.sum().backward()")
     assert_mended(nb)
     assert nb["x"].tolist() == [0, 0.5, 1]
+
+
+def test_a_needed_cell_that_fails_for_its_own_reasons_is_named(nb):
+    nb.run(IMPORTS, NET, "net = Net()\nprint(nte)", USE)
+    assert nb.fix.rerun == (2, 3, 4)
+    assert "In[3] fails as it did before" in nb.fix.caveat
 
 
 def test_trained_weights_are_kept_when_the_edit_allows(nb):
