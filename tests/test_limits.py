@@ -156,7 +156,7 @@ def test_nothing_outlives_a_killed_kernel(kernel, tmp_path):
     assert not list(tmp_path.glob("temp/ipy_autograd-*"))
 
 
-# The pages of `torch.empty` are never touched, so these weights take memory only if they are copied.
+# 4 GB. The pages of `torch.empty` are never touched, so they take memory only if copied.
 HUGE_MODEL = """net = nn.Linear(3, 3)
 net.table = nn.ParameterList(nn.Parameter(torch.empty(2**27)) for _ in range(8))"""
 LONG_CHAIN = """h = (w * x).sigmoid()
@@ -178,7 +178,8 @@ def test_a_huge_model_and_a_huge_graph_get_a_card_in_little_memory(kernel, tmp_p
     process = kernel(
         *(SETUP, HUGE_MODEL, FAULT.replace("(w * x)", "net(x)"), SAVE_REPORT),
         *("%config Autograd.graph_limit = 5000", LONG_CHAIN, SAVE_REPORT),
-        "del y, h\nimport gc, sys\nsys.last_traceback = sys.last_value = sys.last_exc = None\ngc.collect()",
+        "del y, h\nimport gc, sys\n"
+        "sys.last_traceback = sys.last_value = sys.last_exc = None\ngc.collect()",
     )
     process.communicate(timeout=240)
     assert process.returncode == 0

@@ -79,7 +79,8 @@ WRITERS = {
     ),
     "exports": (
         "",
-        "np.save(f'{elsewhere}/rows', np.random.rand(3))\nnp.savetxt('rows.txt', np.random.rand(3))\n"
+        "np.save(f'{elsewhere}/rows', np.random.rand(3))\n"
+        "np.savetxt('rows.txt', np.random.rand(3))\n"
         "shutil.rmtree('out', ignore_errors=True)\nos.mkdir('out')\nPath('out/a').write_text('a')",
         "",
     ),
@@ -95,7 +96,8 @@ WRITERS = {
         "db.close()",
     ),
     "memory maps": (
-        "rows = np.memmap('rows.bin', 'float32', 'w+', shape=3)\nPath('t.bin').write_bytes(bytes(12))\n"
+        "rows = np.memmap('rows.bin', 'float32', 'w+', shape=3)\n"
+        "Path('t.bin').write_bytes(bytes(12))\n"
         "mapped = torch.from_file('t.bin', shared=True, size=3)",
         "rows += 1\nrows.flush()\nmapped += 1\nagain = np.memmap('rows.bin', 'float32', 'r+')\n"
         "again += 1\nagain.flush()",
@@ -103,8 +105,9 @@ WRITERS = {
     ),
     "programs": (
         "",
-        "!echo a >> shell.txt\nos.system('echo a >> system.txt')\n"
-        'subprocess.run([sys.executable, \'-c\', \'open("child.txt", "a").write("a")\'], check=True)',
+        '!echo a >> shell.txt\nos.system("echo a >> system.txt")\n'
+        "child = \"open('child.txt', 'a').write('a')\"\n"
+        "subprocess.run([sys.executable, '-c', child], check=True)",
         "",
     ),
     "reading back": (

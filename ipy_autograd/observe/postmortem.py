@@ -22,6 +22,7 @@ from ipy_autograd.torch_facts.advice import ADVICE
 from ipy_autograd.torch_facts.tensors import facts_of, is_tensor, read, tensors_in
 
 VERSIONS = re.compile(r"is at version (\d+); expected version (\d+)")
+SHAPE = re.compile(r"Tensor \[([\d, ]*)\]\]")
 NEARBY_NODES = 3000  # what can be searched in the time that the first card may take
 
 
@@ -108,15 +109,14 @@ def _overwritten(
     finding: Finding, error: BaseException, roots: list[Tensor], names: Names, needed: Location
 ) -> Finding:
     finding = replace(finding, related=(needed,))
-    found = graph.overwritten(roots, NEARBY_NODES)
-    if found is None or found[1] is None:
+    node, saved = graph.overwritten(roots, NEARBY_NODES) or (None, None)
+    if saved is None and (saved := _described(message_of(error), roots, names)) is None:
         return finding
-    node, saved = found
     name, tensor = names.of_memory(saved) or ("an unnamed tensor", saved)
     facts: TensorFacts = facts_of(tensor, name, names.of)
     if versions := VERSIONS.search(message_of(error)):
         facts = replace(facts, version=int(versions[1]), saved_version=int(versions[2]))
-    saver = graph.operation_name(node)
+    saver = graph.operation_name(node) if node else "an earlier operation"
     picture = (
         GraphStep(saver, "saved", f"saves {name}"),
         GraphStep("a write", "fault", "overwrites it"),
@@ -124,6 +124,22 @@ def _overwritten(
     )
     title = f"`{name}` was overwritten, but the backward pass of {saver} still needs it"
     return replace(finding, title=title, tensor=facts, graph=picture)
+
+
+def _described(message: str, roots: list[Tensor], names: Names) -> Tensor | None:
+    """Where torch does not give the tensor: the only named one in the graph that fits the text."""
+    shape, versions = SHAPE.search(message), VERSIONS.search(message)
+    if not shape or not versions:
+        return None
+    wanted = tuple(map(int, re.findall(r"\d+", shape[1]))), int(versions[1])
+    nodes = set(graph.nodes(roots, NEARBY_NODES))
+    fitting = [
+        tensor
+        for _, tensor in names.tensors.values()
+        if (read(tensor, "shape"), read(tensor, "_version")) == wanted
+    ]
+    is_certain = len(fitting) == 1 and read(fitting[0], "grad_fn") in nodes
+    return fitting[0] if is_certain else None
 
 
 def _frames(trace: TracebackType | None) -> Iterator[FrameType]:

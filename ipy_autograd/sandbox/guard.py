@@ -11,8 +11,8 @@ import shutil
 import stat
 import sys
 import tempfile
+import threading
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from ipy_autograd.sandbox import audit, landlock, native
@@ -44,7 +44,8 @@ class Sandbox:
         self._files = Files(self._overlay)
         self._temporary = os.path.join(self._overlay.scratch, "tmp")
         self._pinned: dict[str, str] = {}
-        self._unconfined = ThreadPoolExecutor(1)
+        self._leaving = threading.Event()
+        self._remover = threading.Thread(target=self._remove_when_leaving, daemon=True)
 
     def install(self) -> None:
         """Guard this process for good. Call it before any thread starts: Landlock is per thread."""
@@ -53,7 +54,7 @@ class Sandbox:
         self._installed = True
         self._point_into_scratch()
         # To remove scratch takes a right on its parent, which only this earlier thread keeps.
-        self._unconfined.submit(int).result()
+        self._remover.start()
         if self._wants_backstop:
             self.has_backstop = landlock.restrict(self._overlay.scratch)
         outside = Outside(self.skipped)
@@ -76,10 +77,8 @@ class Sandbox:
     def remove_scratch(self) -> None:
         """Delete scratch itself, for a worker that outlives its kernel and is about to exit."""
         self._drop_changes()
-        for _ in range(10):  # a trial may still be writing
-            _empty(self._overlay.scratch)
-            if not self._unconfined.submit(real.rmdir, self._overlay.scratch).exception():
-                return
+        self._leaving.set()
+        self._remover.join()
 
     def set_environment(self, variables: Mapping[str, str]) -> None:
         """Take on these variables, but for those that point into scratch."""
@@ -87,6 +86,14 @@ class Sandbox:
         for name in os.environ.keys() - wanted.keys():
             del os.environ[name]
         os.environ.update(wanted)
+
+    def _remove_when_leaving(self) -> None:
+        self._leaving.wait()
+        for _ in range(10):  # a trial may still be writing
+            with contextlib.suppress(OSError):
+                _empty(self._overlay.scratch)
+                real.rmdir(self._overlay.scratch)
+                return
 
     def _point_into_scratch(self) -> None:
         caches = {name: os.path.join(self._overlay.scratch, "cache", name) for name in _CACHES}

@@ -22,12 +22,12 @@ from ipy_autograd.sandbox.guard import Sandbox
 from ipy_autograd.worker.job import Answer, Job
 
 IDLE_S = 600
+STACK_BYTES = 120 << 20
 
 
 def main() -> None:
     jobs_in, answers_out = _private_pipes()
-    with suppress(OSError):  # when memory runs out, Linux should end us and not the kernel
-        Path("/proc/self/oom_score_adj").write_text("1000")
+    _ask_the_system()
     sandbox = Sandbox(Path(sys.argv[1]), backstop=not os.environ.get("IPY_AUTOGRAD_NO_BACKSTOP"))
     sandbox.install()
     jobs: queue.Queue[tuple[Job, float]] = queue.Queue()
@@ -61,6 +61,18 @@ def _private_pipes() -> tuple[IO[bytes], IO[bytes]]:
     for descriptor in (0, 1):
         os.dup2(nowhere, descriptor)
     return pipes
+
+
+def _ask_the_system() -> None:
+    with suppress(OSError):  # when memory runs out, Linux should end us and not the kernel
+        Path("/proc/self/oom_score_adj").write_text("1000")
+    with suppress(ImportError, OSError, ValueError):  # torch frees a traced graph by recursion
+        import resource
+
+        size, most = resource.getrlimit(resource.RLIMIT_STACK)
+        if 0 <= size < STACK_BYTES:
+            size = STACK_BYTES if most < 0 else min(STACK_BYTES, most)
+            resource.setrlimit(resource.RLIMIT_STACK, (size, most))
 
 
 def _import_torch() -> None:
