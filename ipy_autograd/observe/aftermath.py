@@ -15,7 +15,7 @@ from torch.optim import Optimizer
 
 from ipy_autograd.observe.names import SHELL_NAMES, attributes
 from ipy_autograd.torch_facts.private import unobserved
-from ipy_autograd.torch_facts.tensors import is_nonzero, is_tensor, parameters_of
+from ipy_autograd.torch_facts.tensors import is_nonzero, is_tensor, parameters_of, read
 
 MOST_WEIGHTS, MOST_NAMES = 2000, 4
 # A weight's version, and the identity and version of its gradient.
@@ -80,7 +80,7 @@ def _weights(namespace: Mapping[str, Any]) -> Iterator[tuple[str, Tensor]]:
         for name, owner in owners
         if not SHELL_NAMES.match(name)
         for tensor in _held_by(owner)
-        if is_tensor(tensor) and _field(tensor, "requires_grad") and _field(tensor, "is_leaf")
+        if is_tensor(tensor) and _field(tensor, "requires_grad") and read(tensor, "is_leaf")
     )
     return islice(found, MOST_WEIGHTS)
 
