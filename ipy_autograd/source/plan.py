@@ -90,7 +90,8 @@ class Plan:
         return tuple(
             name
             for name in sorted(names)
-            if (maker := self.binder(name, self.last)) in rerun
+            if (maker := self.binder(name, self.last)) is not None
+            and maker in rerun
             and any(n >= maker and name in uses.changes for n, uses in training)
         )
 

@@ -45,7 +45,7 @@ def install() -> None:
     for backend in (torch.cuda, torch.mps):
         for name in ("synchronize", "empty_cache", "set_device", "reset_peak_memory_stats"):
             setattr(backend, name, lambda *args, **kwargs: None)
-    torch.cuda.device = lambda device: nullcontext()  # type: ignore[assignment,misc]
+    vars(torch.cuda)["device"] = lambda device: nullcontext()
     make_loader, load = torch.utils.data.DataLoader.__init__, torch.load
 
     @wraps(make_loader)

@@ -54,6 +54,7 @@ class Job:
     first_loss: float | None = None
     trusted: bool = False
     seconds: float = 0.0
+    sent_at: float = 0.0  # by time.monotonic, which all processes share
 
 
 @dataclass(frozen=True)

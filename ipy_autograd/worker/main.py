@@ -30,7 +30,7 @@ def main() -> None:
     _ask_the_system()
     sandbox = Sandbox(Path(sys.argv[1]), backstop=not os.environ.get("IPY_AUTOGRAD_NO_BACKSTOP"))
     sandbox.install()
-    jobs: queue.Queue[tuple[Job, float]] = queue.Queue()
+    jobs: queue.Queue[Job] = queue.Queue()
     threading.Thread(target=_listen, args=(jobs_in, jobs, sandbox), daemon=True).start()
     threading.Thread(target=_outlive_no_kernel, args=(sandbox,), daemon=True).start()
     warnings.simplefilter("ignore")
@@ -43,10 +43,10 @@ def main() -> None:
 
     while True:
         try:
-            job, received = jobs.get(timeout=IDLE_S)
+            job = jobs.get(timeout=IDLE_S)
         except queue.Empty:
             _leave(sandbox)
-        job = replace(job, seconds=job.seconds - (time.monotonic() - received))
+        job = replace(job, seconds=job.seconds - (time.monotonic() - job.sent_at))
         send(_answer(job, sandbox, send))
         send(None)
         sys.modules["__main__"] = own_main  # lets go of the last trial's copies
@@ -106,10 +106,10 @@ def _answer(job: Job, sandbox: Sandbox, send: Callable[[Answer], None]) -> Answe
         return Answer(crash=traceback.format_exc())
 
 
-def _listen(pipe: IO[bytes], jobs: queue.Queue[tuple[Job, float]], sandbox: Sandbox) -> None:
+def _listen(pipe: IO[bytes], jobs: queue.Queue[Job], sandbox: Sandbox) -> None:
     try:
         while True:
-            jobs.put((pickle.load(pipe), time.monotonic()))
+            jobs.put(pickle.load(pipe))
     finally:
         _leave(sandbox)
 

@@ -70,7 +70,8 @@ class Worker:
         """What the worker says of a job, as it comes. Raises Stopped if the job does not end."""
         last, was_overdue = None, self._overdue
         try:
-            self._send(replace(job, seconds=deadline - time.monotonic() - GRACE_S))
+            now = time.monotonic()
+            self._send(replace(job, seconds=deadline - now - GRACE_S, sent_at=now))
             while self._overdue:
                 self._overdue = self._next(job, deadline, cancelled) is not None
             while answer := self._next(job, deadline, cancelled):

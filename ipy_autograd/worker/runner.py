@@ -197,7 +197,8 @@ class Runner:
         if self.maps_devices:
             stack.callback(leave_function_mode, devices.OnCpu().__enter__())
         permit = trial.permit and Permit(tracer.locator, trial.permit.allow, trial.permit.untracked)
-        for mode in filter(None, (permit, tracer)):
+        modes: list[Permit | Tracer] = [permit, tracer] if permit else [tracer]
+        for mode in modes:
             mode.start()
             stack.callback(mode.stop)
         return permit
