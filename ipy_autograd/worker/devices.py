@@ -59,7 +59,7 @@ def install() -> None:
 
     torch.utils.data.DataLoader.__init__ = make_loader_here  # type: ignore[method-assign]
     torch.load = load_on_cpu  # type: ignore[assignment]
-    ThreadPoolExecutor.submit = _run_at_once  # type: ignore[method-assign,assignment]
+    ThreadPoolExecutor.submit = _run_at_once  # type: ignore[method-assign]
 
 
 def _run_at_once(pool: Any, function: Any, /, *args: Any, **kwargs: Any) -> Future[Any]:
