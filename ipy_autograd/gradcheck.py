@@ -126,12 +126,15 @@ class Check:
     """One cell under %%gradcheck, from before it runs until its card is up."""
 
     def __init__(self, session: Session, cell: Cell, options: CheckOptions) -> None:
+        from ipy_autograd.observe.names import optimizer_names
         from ipy_autograd.observe.tracer import Tracer, Watch
         from ipy_autograd.source.locator import Locator
 
         self._session, self._cell, self.options = session, cell, options
+        # An optimizer that the cell never mentions still tells which weights are in good hands.
+        also = (*names_in(options), *optimizer_names(session.shell.user_ns))
         replays = session.settings.time_limit > 0
-        self._job = session.prepare(cell, names_in(options)) if replays else None
+        self._job = session.prepare(cell, also) if replays else None
         most = session.settings.graph_limit
         watch = Watch(most_operations=most, most_backwards=WATCHED_BACKWARDS)
         self._tracer = Tracer(Locator(session.record.origin), watch)

@@ -1,61 +1,63 @@
-"""Generated programs of views and writes, against a reference that needs no autograd."""
+"""On generated programs of views and writes, no verified fix may change values or gradients.
+
+The reference shares nothing with the verifier: the program as written, with autograd off, and
+central differences of it.
+"""
 
 import random
 
-import pytest
 import torch
 
-START = torch.linspace(0.2, 1.3, 6, dtype=torch.float64)
-VIEWS = ("{}[1:]", "{}[:-1]", "{}.view(-1)", "{}[:]")
-USES = ("{}.sin().sum()", "({} ** 2).sum()", "{}.sum()", "({0} * {0}[0]).sum()")
-WRITES = (
-    *("{} *= 1.5", "{} += w[0]", "{}.mul_(w[1])", "{}.tanh_()"),
-    *("{}[0] = w[2] * 3", "{}[-1] = 0.25", "{0}[{0} > 1.05] = 0.5", "{}[:1] -= w[3]"),
-)
+SETUP = "import torch\nw = torch.linspace(-1.3, 1.7, 12, dtype=torch.float64).reshape(3, 4).requires_grad_()"  # noqa: E501
+STARTS = ["w.tanh()", "w.exp()", "w.sigmoid()", "(w * 1.5)", "w.softmax(1)"]
+VIEWS = ["h[1]", "h[:, 1:3]", "h.T", "h.view(-1)", "h[:2]", "h.unbind(0)[2]", "h.chunk(2, 1)[1]"]
+READS = ["total = total + {}.sin().sum()", "total = total + ({0} * {0}).sum()"]
+WRITES = [
+    "{} += 0.5",
+    "{} *= 1.5",
+    "{}[0] = 0.25",
+    "{0}[{0} > 0.55] = 0.1",
+    "{}.mul_(2)",
+    "{}.clamp_(max=0.45)",
+    "{0}[-1] += {0}[0].clone()",
+    "{0}[torch.tensor([0, 1])] *= 3",
+]
 
 
-def generate(seed):
-    """The lines of a program that makes `loss` from `w`, and that autograd refuses."""
-    choose = random.Random(seed).choice
-    while True:
-        names, lines = ["a"], [f"a = {choose(('w * 1', 'w.exp()', 'w.sigmoid()'))}", "loss = 0"]
-        for _ in range(choose((3, 4, 5))):
-            kind, name = choose(("view", "use", "write")), choose(names)
-            if kind == "view":
-                names.append(f"v{len(names)}")
-                lines.append(f"{names[-1]} = {choose(VIEWS).format(name)}")
-            elif kind == "use":
-                lines.append(f"loss = loss + {choose(USES).format(name)}")
-            else:
-                lines.append(choose(WRITES).format(name))
-        lines.append(f"loss = loss + ({choose(names)} ** 3).sum()")
-        try:
-            loss_of(lines, START.clone().requires_grad_()).backward()
-        except RuntimeError:
-            return lines
+def program(seed):
+    draw = random.Random(seed)
+    lines = [f"h = {draw.choice(STARTS)}", f"v = {draw.choice(VIEWS)}", "total = 0"]
+    for _ in range(draw.randint(1, 2)):
+        lines.append(draw.choice(READS).format(draw.choice("hv")))
+        lines.append(draw.choice(WRITES).format(draw.choice("hv")))
+    return "\n".join([*lines, "loss = total + (h * h).sum() + v.cos().sum()"])
 
 
-def loss_of(lines, w):
-    names = {"w": w}
-    exec("\n".join(lines), names)
+def loss_of(source, w):
+    names = {"torch": torch, "w": w}
+    exec(source, names)
     return names["loss"]
 
 
-def test_no_verified_fix_differs_from_finite_differences(nb):
-    nb.run("import torch")
+def slopes(source, w, step=1e-6):
+    with torch.no_grad():
+        nudges = step * torch.eye(w.numel(), dtype=w.dtype).view(-1, *w.shape)
+        rises = [loss_of(source, w + nudge) - loss_of(source, w - nudge) for nudge in nudges]
+    return torch.stack(rises).view_as(w) / (2 * step)
+
+
+def test_a_verified_fix_without_a_caveat_keeps_the_meaning(nb):
     compared = 0
-    for seed in range(16):
-        lines = generate(seed)
-        nb.run(f"w = torch.tensor({START.tolist()}, dtype=torch.float64, requires_grad=True)")
-        nb.run("\n".join([*lines, "loss.backward()"]))
-        if not any(fix.status == "verified" for fix in nb.finding.fixes[:1]):
+    for seed in range(30):
+        source = program(seed)
+        if nb.run(SETUP, f"{source}\nloss.backward()").success:
             continue
-        nb["w"].grad = None
-        (edit,) = nb.apply().edits
-        steps = 1e-6 * torch.eye(6, dtype=torch.float64)
-        slopes = [(loss_of(lines, START + h) - loss_of(lines, START - h)) / 2e-6 for h in steps]
-        shown = f"seed {seed}:\n{edit.before}\nbecame\n{edit.source}"
-        assert nb["loss"].item() == pytest.approx(loss_of(lines, START).item()), shown
-        assert torch.allclose(nb["w"].grad, torch.stack(slopes), 1e-4, 1e-5), shown
-        compared += 1
-    assert compared >= 8
+        fixes = [f for f in nb.finding.fixes if f.status == "verified" and not f.caveat]
+        for fix in fixes:
+            w = nb["w"].detach().clone().requires_grad_()
+            loss = loss_of(fix.edits[0].source, w)
+            with torch.no_grad():
+                assert torch.allclose(loss, loss_of(source, w)), (source, fix.edits[0].source)
+            assert torch.allclose(w.grad, slopes(source, w), atol=1e-5), fix.edits[0].source
+            compared += 1
+    assert compared >= 10

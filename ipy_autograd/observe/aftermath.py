@@ -60,7 +60,10 @@ def _stamp(weight: Tensor) -> Stamp:
 
 
 def _field(tensor: Tensor, name: str) -> Any:
-    return getattr(Tensor, name).__get__(tensor)  # a subclass may have a property of that name
+    try:
+        return getattr(Tensor, name).__get__(tensor)  # a subclass may have a property of that name
+    except RuntimeError:  # `is_leaf` of a view whose base was written
+        return None
 
 
 def _version(tensor: Tensor) -> int:

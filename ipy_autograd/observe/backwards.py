@@ -66,6 +66,21 @@ class BackwardWatch:
         self._note_gradients(event, before)
         return result
 
+    def audit_derivative(self, outputs: list[Tensor], seeds: Any) -> None:
+        """Check the graph behind a call of `autograd.grad` by a backward that leaves no trace."""
+        if not all(output.requires_grad for output in outputs):
+            return
+        seeds = _seeds(len(outputs), (), {"gradient": seeds})
+        kept = [(leaf, gradient_of(leaf)) for leaf in self._trace.leaves.values()]
+        for leaf, _ in kept:
+            leaf.grad = None
+        try:
+            call = partial(torch.autograd.backward, outputs, seeds, retain_graph=True)
+            self._audit.backward(call, outputs, seeds)
+        finally:
+            for leaf, gradient in kept:
+                leaf.grad = gradient
+
     def _note_gradients(self, event: Backward, before: dict[int, tuple[Any, Any]]) -> None:
         event.finished = True
         for key, (old, version) in before.items():

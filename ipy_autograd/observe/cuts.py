@@ -16,6 +16,8 @@ from ipy_autograd.source.site import Site
 from ipy_autograd.torch_facts import calls
 
 MOST_OPERATIONS, MOST_ESCAPES = 3000, 8
+# These give each input back on its own, tracked if it was.
+NO_CUTS = ("requires_grad_", "broadcast_tensors", "meshgrid")
 DELIBERATE = ("stop", "no_grad", "function")
 
 
@@ -25,7 +27,7 @@ class Cut:
 
     `entry` takes the result back into a graph, as `last`; it is None where the loss has none.
     `how` is "stop", "no_grad", "escape", "rewrap", "integer", "choice", "comparison", "sample",
-    "grad", "checkpoint" or "function".
+    "grad", "write", "checkpoint" or "function".
     """
 
     value: Value
@@ -57,7 +59,7 @@ class Cut:
 
 def makers(value: Value) -> list[Operation]:
     """What made the tensor, and each write to it since."""
-    found = []
+    found: list[Operation] = []
     current: Value | None = value
     while current is not None and len(found) < MOST_OPERATIONS:
         found += [current.maker] if current.maker else []
@@ -92,7 +94,7 @@ class CutFinder:
             for value in data_inputs(operation):
                 if not value.tracked:
                     earlier += makers(value)
-                elif operation.within != "optimizer" and operation.name != "requires_grad_":
+                elif operation.within != "optimizer" and operation.name not in NO_CUTS:
                     path = _path(operation, fed)
                     cuts.append(Cut(value, path, self._how(path), entry, last))
             fresh = [o for o in dict.fromkeys(earlier) if o not in fed]
@@ -137,7 +139,7 @@ class CutFinder:
         if first.name == "grad":
             return "grad"
         if not first.grad_enabled:
-            return "no_grad"
+            return "write" if first.written and first.within == "module" else "no_grad"
         if first.name in calls.STOPS:
             return "escape" if names & {*calls.ESCAPES, "array_wrap"} else "stop"
         kinds = {

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import weakref
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, final
 
 from torch import Tensor
+from torch.nn import Parameter
 
 from ipy_autograd.source.locator import Point
 from ipy_autograd.source.samples import Sample
@@ -22,6 +23,7 @@ class Memory:
     saves: list[Saved] = field(default_factory=list)
 
 
+@final
 @dataclass(eq=False, slots=True, repr=False)
 class Value:
     """A tensor between two writes. `maker` is None if it was made before the trace began."""
@@ -43,6 +45,10 @@ class Value:
         return self.ref()
 
     @property
+    def is_parameter(self) -> bool:
+        return issubclass(type(self.tensor), Parameter)
+
+    @property
     def original(self) -> Value:
         """The same tensor before any write."""
         value = self
@@ -51,6 +57,7 @@ class Value:
         return value
 
 
+@final
 @dataclass(eq=False, slots=True, repr=False)
 class Operation:
     """One torch call. `stack` holds the user's frames, innermost first.

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ipy_autograd.observe.cuts import DELIBERATE, Cut, CutFinder
 from ipy_autograd.observe.events import Operation, Value
-from ipy_autograd.observe.routes import behind, data_inputs, onward, own_backwards
+from ipy_autograd.observe.routes import behind, data_inputs, onward, own_backwards, parents
 from ipy_autograd.observe.scene import Scene
 from ipy_autograd.torch_facts import calls
 from ipy_autograd.torch_facts.tensors import read
@@ -31,78 +32,84 @@ def lost_routes(scene: Scene) -> list[LostRoute]:
     accidents: list[Cut] = []
     others: list[Cut] = []
     for backward in backwards[:AUDITED_BACKWARDS]:
-        graph = behind(backward.roots)
-        terms = _terms(backward.roots)
-        for cut, value in _cuts_into(scene, finder, graph):
-            matters = cut.leaves.keys() & (received | meant)
-            is_accident = matters and _is_accident(scene, cut, value, terms, graph)
+        graph, terms = behind(backward.roots), _terms(backward.roots)
+        found = list(_cuts_into(scene, finder, graph))
+        # A constant that is taken out in one place and put back in another cancels.
+        shifts = {c.operation for c, v in found if v not in terms and _joins(c.entry)}
+        for cut, value in found:
+            matters = cut.leaves.keys() & (received | meant) and cut.operation not in shifts
+            is_accident = (
+                cut.entry is None or matters and _is_accident(scene, cut, value, terms, graph)
+            )
             (accidents if is_accident else others).append(cut)
-    excused = received | {key for cut in others if _is_meant(cut) for key in cut.leaves}
-    lost = meant - excused
+    lost = meant - received - {key for cut in others if _is_meant(cut) for key in cut.leaves}
     routes = [LostRoute(cut, frozenset(lost & cut.leaves.keys())) for cut in accidents]
-    routes += [LostRoute(c, frozenset(found)) for c in others if (found := lost & c.leaves.keys())]
+    routes += [LostRoute(c, frozenset(keys)) for c in others if (keys := lost & c.leaves.keys())]
     return routes
 
 
 def meant_to_train(scene: Scene) -> set[int]:
-    """Leaves of the optimizers that step; with no step, those of any; with none, the named."""
-    stepped = {key for step in scene.trace.steps for key in step.held}
-    held = stepped or {key for _, keys in scene.optimizers for key in keys}
-    differentiated = {
-        id(value.tensor)
-        for operation in scene.trace.operations
-        if operation.name == "grad"
-        for value in operation.inputs
-    }
-    named = {key for key, leaf in scene.trace.leaves.items() if scene.names.of(leaf)}
-    return held & scene.trace.leaves.keys() or named - differentiated
+    """The leaves of the optimizers that step.
+
+    With no step: those of any optimizer, and the named ones. Where there are optimizers, a model
+    that is in none of them is taken to be fixed.
+    """
+    leaves = scene.trace.leaves
+    if stepped := {key for step in scene.trace.steps for key in step.held}:
+        return stepped & leaves.keys()
+    held = {key for _, keys in scene.optimizers for key in keys} & leaves.keys()
+    asked = (v for o in scene.trace.operations if o.name == "grad" for v in o.inputs)
+    names = {key: scene.names.of(leaf) or "" for key, leaf in leaves.items()}
+    named = {key for key, name in names.items() if name and (name.isidentifier() or not held)}
+    return held | named - {id(value.tensor) for value in asked}
 
 
 def _is_meant(cut: Cut) -> bool:
-    is_draw = (
-        cut.how == "sample" and not cut.operation.outputs[0].is_float
-        if cut.operation.outputs
-        else False
-    )
-    return (
-        cut.how in DELIBERATE and not _restarts(cut) or cut.is_label or cut.how == "grad" or is_draw
-    )
+    is_discrete_draw = cut.how == "sample" and not all(v.is_float for v in cut.operation.outputs)
+    return cut.how in (*DELIBERATE, "grad") or cut.is_label or is_discrete_draw
 
 
-def _restarts(cut: Cut) -> bool:
-    """Whether the loss itself was made a new leaf, which hides the error and trains nothing."""
-    return cut.entry is None
+def _joins(operation: Operation | None) -> bool:
+    return operation is not None and operation.name in (*calls.SUMS, "stack", "cat")
 
 
 def _cuts_into(
     scene: Scene, finder: CutFinder, graph: dict[Value, Value | None]
 ) -> Iterator[tuple[Cut, Value]]:
     """Each cut whose result joins the graph, with the value that it goes into."""
-    looks: dict[object, int] = {}
-    for value in graph:
+    looks: Counter[object] = Counter()
+    for value, fed in graph.items():
         maker = value.maker
         if maker is None or maker.within == "optimizer":
             continue
-        place = maker.stack, maker.name
-        looks[place] = looks.get(place, 0) + 1
-        if looks[place] > LOOKS_AT_ONE_PLACE and maker.within != "module":
-            continue
-        if value.is_leaf or not value.tracked and graph[value] is None:
-            if _is_made_in_passing(scene, value):
-                after = graph[value]
-                yield from ((cut, value) for cut in finder.behind(value, after and after.maker))
-            continue
-        if maker.within == "function":
-            continue
+        looks[maker.stack, maker.name] += 1
+        if looks[maker.stack, maker.name] <= LOOKS_AT_ONE_PLACE or maker.within == "module":
+            cuts = _cuts_at(scene, finder, value, maker, fed.maker if fed else None)
+            yield from ((cut, value) for cut in cuts)
+
+
+def _cuts_at(
+    scene: Scene, finder: CutFinder, value: Value, maker: Operation, user: Operation | None
+) -> Iterator[Cut]:
+    tracked = [given for given in data_inputs(maker) if given.tracked]
+    if maker.written and user and (not maker.grad_enabled or _is_through_data(maker)):
+        sources = (given for given in tracked if given.memory is not value.memory)
+        yield from (Cut(source, [maker], "write", user, value) for source in sources)
+    if value.is_leaf or not value.tracked and user is None:
+        yield from finder.behind(value, user) if _is_made_in_passing(scene, value) else ()
+    elif maker.name == "normal":  # its derivative is zero
+        yield from (Cut(given, [maker], "sample", user, value) for given in tracked)
+    elif maker.within != "function":
         for given in data_inputs(maker):
-            if not given.tracked and given.maker:
-                yield from ((cut, value) for cut in finder.behind(given, maker))
-        yield from ((cut, value) for cut in finder.through_python(maker))
-        if maker.name == "normal":  # its derivative is zero
-            tracked = (given for given in maker.inputs if given.tracked)
-            after = graph[value]
-            entry = after and after.maker
-            yield from ((Cut(v, [maker], "sample", entry, value), value) for v in tracked)
+            yield from finder.behind(given, maker) if not given.tracked else ()
+        yield from finder.through_python(maker)
+
+
+def _is_through_data(write: Operation) -> bool:
+    views = behind(
+        [write.written[0].original], lambda v: [p for p in parents(v) if p.memory is v.memory]
+    )
+    return any(view.maker and view.maker.name == "get_data" for view in views)
 
 
 def _is_made_in_passing(scene: Scene, value: Value) -> bool:
@@ -138,39 +145,24 @@ def _is_accident(
 ) -> bool:
     """Whether the cut is a fault even if its leaves get a gradient by another route."""
     entry = cut.entry
-    if entry is None:
-        return True
-    if cut.is_label and cut.how != "grad":
+    if entry is None or cut.how in ("function", "write") or cut.is_label and cut.how != "grad":
         return False
-    joins = entry.name in calls.SUMS or entry.name in ("stack", "cat")
-    is_term = value in terms and (joins or value.is_leaf) and _is_single(cut.last or value)
-    if is_term and cut.how != "function":
-        return cut.how != "stop" or value.is_leaf
+    if value in terms and (_joins(entry) or value.is_leaf) and _is_single(cut.last or value):
+        # `.data`, and the detaching inside `state_dict()`, are seldom meant as a stop.
+        is_spelt_out = cut.operation.name == "detach" and not cut.operation.within
+        return cut.how != "stop" or value.is_leaf or not is_spelt_out
     if cut.how == "sample":
         return _is_pathwise(scene, cut)
-    return (
-        cut.how == "grad"
-        and (joins or calls.is_loss(entry.name))
-        and _is_residual(cut, value, graph)
-    )
+    takes_part = _joins(entry) or calls.is_loss(entry.name)
+    return cut.how == "grad" and takes_part and _is_residual(cut, value, graph)
 
 
 def _is_pathwise(scene: Scene, cut: Cut) -> bool:
     """A continuous draw that feeds the loss, and that is not scored by `log_prob` instead."""
-    later = cut.path + ([cut.entry] if cut.entry else [])
-    drawn = [
-        v
-        for operation in cut.path
-        if operation.name.startswith(("normal", "rand", "_s")) or operation.within
-        for v in operation.outputs
-    ]
-    if (
-        not drawn
-        or not all(v.is_float for v in drawn)
-        or any(o.name in calls.ESCAPES for o in later)
-    ):
-        return False
-    if any(o.name in ("bernoulli", "multinomial", "poisson", *calls.STOPS) for o in cut.path):
+    drawn = [v for operation in cut.path if operation.within for v in operation.outputs]
+    is_continuous = all(value.is_float for value in (*drawn, *cut.operation.outputs))
+    leaving = {"bernoulli", "multinomial", "poisson", *calls.STOPS, *calls.ESCAPES}
+    if not is_continuous or any(operation.name in leaving for operation in cut.path):
         return False
     return not any(_is_scoring(scene, operation) for operation in scene.trace.operations)
 

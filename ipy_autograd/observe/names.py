@@ -11,6 +11,7 @@ from types import FrameType, GetSetDescriptorType, ModuleType
 from typing import Any
 
 from torch import Tensor, nn
+from torch.optim import Optimizer
 
 from ipy_autograd.torch_facts.tensors import gradient_of, is_tensor, read
 
@@ -76,6 +77,14 @@ def named_objects(*scopes: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
                 queue.extendleft(reversed(children))
             else:
                 queue.extend(children)
+
+
+def is_optimizer(value: Any) -> bool:
+    return issubclass(type(value), Optimizer)
+
+
+def optimizer_names(scope: Mapping[str, Any]) -> list[str]:
+    return [k for k, v in list(scope.items()) if is_optimizer(v) and not SHELL_NAMES.match(k)]
 
 
 class Names:

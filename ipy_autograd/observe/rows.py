@@ -43,7 +43,7 @@ def _is_under(name: str, wanted: str) -> bool:
 
 def _row(name: str, leaf: Tensor, got: list[Any], checks: list[Any]) -> GradientRow:
     shape, key = tuple(leaf.shape), id(leaf)
-    if not got:
+    if not got and not any(check.status == "mismatch" for check in checks):
         return GradientRow(name, "missing", shape=shape, reason="no backward reached it")
     if any(key in backward.nonfinite for backward in got):
         return GradientRow(name, "nonfinite", shape=shape)

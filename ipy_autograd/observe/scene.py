@@ -10,10 +10,9 @@ from types import FrameType
 from typing import Any
 
 from torch import Tensor
-from torch.optim import Optimizer
 
 from ipy_autograd.observe.events import Operation, Sighting, Trace, Value
-from ipy_autograd.observe.names import Names, named_objects
+from ipy_autograd.observe.names import Names, is_optimizer, named_objects
 from ipy_autograd.report import TensorFacts
 from ipy_autograd.source.calls import called, receiver, targets
 from ipy_autograd.source.flow import Flow
@@ -107,7 +106,7 @@ class Scene:
     @cached_property
     def optimizers(self) -> list[tuple[str, set[int]]]:
         """Each optimizer in sight by name, with the ids of what it holds."""
-        found = {id(v): (name, v) for name, v in named_objects(self.namespace) if _is_optimizer(v)}
+        found = {id(v): (name, v) for name, v in named_objects(self.namespace) if is_optimizer(v)}
         for step in self.trace.steps:
             site = self.site(step.operation)
             owner = site and receiver(site)
@@ -130,9 +129,9 @@ class Scene:
         if hasattr(operation.stack[0][0], "co_positions") or hasattr(site.node, "body"):
             return site
         calls = [call for call in site.walk(ast.Call) if called(call) == operation.name]
-        if operation.written and not isinstance(site.node, ast.Expr) and not calls:
-            if operation.name == "setitem" or isinstance(site.node, ast.AugAssign):
-                return site
+        assigns = operation.name == "setitem" or isinstance(site.node, ast.AugAssign)
+        if operation.written and assigns and not calls:
+            return site
         for value in operation.outputs[:1]:
             for sighting in self.sightings_of(value):
                 if sighting.time > operation.index and site.contains(sighting.site):
@@ -211,10 +210,6 @@ class Scene:
 
     def leaf_facts(self, leaf: Tensor) -> TensorFacts:
         return facts_of(leaf, self.leaf_name(leaf), self.names.of)
-
-
-def _is_optimizer(value: Any) -> bool:
-    return issubclass(type(value), Optimizer)
 
 
 def _is_read(site: Site) -> bool:

@@ -130,6 +130,11 @@ class Sharing:
             return "carried"
         if self.first.stack == self.second.stack and self.in_loop(maker):
             return "carried"
+        cells = [
+            site.source for o in (self.first, self.second) for site in self.scene.stack(o)[-1:]
+        ]
+        if len(set(cells)) == 2 and cells[0].typed == cells[1].typed:  # one cell, run twice
+            return "once"
         repeats = self.first.stack == self.second.stack or self.in_loop(self.first)
         return "once" if repeats and self.updated and not self.in_loop(maker) else "two losses"
 

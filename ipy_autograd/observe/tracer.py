@@ -55,6 +55,7 @@ class Watch:
     most_operations: int = 300_000
     most_backwards: int | None = None
     keep_bytes: int = 0
+    audits_grad: bool = False  # for code that only calls `autograd.grad`, and never backward
 
 
 class Tracer(TorchFunctionMode):
@@ -89,6 +90,8 @@ class Tracer(TorchFunctionMode):
             return func(*args, **kwargs)
         if name in ("backward", "grad"):
             self.differentiated()
+        if name == "grad" and self.watch.audits_grad:
+            self._backwards.audit_derivative(list(tensors_in(args[0])), kwargs.get("grad_outputs"))
         if name == "backward":
             return self._backward(func, args, kwargs)
         if self.retired:
@@ -182,10 +185,9 @@ class Tracer(TorchFunctionMode):
                 points.append((code, frame.f_lasti, frame.f_lineno))
                 if code.co_name == "<module>" and isinstance(origin[0].key, int):
                     break
-            elif part := _library_part(code.co_filename):
+            elif within != "function" and (part := _library_part(code.co_filename)):
                 # Code that an optimizer calls back, such as a closure, is the user's own.
-                if part in ("function", "checkpoint") or not points:
-                    within = part if within != "function" else within
+                within = part if part in ("function", "checkpoint") or not points else within
             frame = frame.f_back
         return tuple(points), within
 

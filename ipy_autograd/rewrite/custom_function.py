@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from dataclasses import dataclass
+from typing import final
 
 from ipy_autograd.rewrite.blocks import text_of
 from ipy_autograd.source.calls import reads_of, root_name, targets
@@ -15,6 +16,7 @@ from ipy_autograd.source.text import Edit
 DERIVED = "Let autograd derive the backward"
 
 
+@final
 @dataclass(frozen=True)
 class CustomFunction:
     name: str
@@ -92,43 +94,38 @@ class CustomFunction:
         """A backward that runs the forward again with tracking on, and differentiates that."""
         context = self.forward.node.args.args[0].arg
         body = [self.forward.at(node) for node in self.forward.node.body]
-        keeping = [
-            s
-            for s in body
-            if root_name(s.at(getattr(s.node, "value", s.node))) == context
-            or any(root_name(t) == context for t in targets(s))
-        ]
-        maths = [s for s in body[:-1] if s not in keeping and not isinstance(s.node, ast.Expr)]
-        tensors, tracked = self.tensor_inputs, self.tracked_inputs
-        if context in self.inputs or not isinstance(body[-1].node, ast.Return) or not tracked:
+        if context in self.inputs or not isinstance(body[-1].node, ast.Return):
             return []
-        others = [name for name in self.inputs if name not in tensors]
-        saving = [f"{context}.save_for_backward({', '.join(tensors)})"]
-        saving += [f"{context}.{name} = {name}" for name in others]
-        own = self.backward.node.args.args[0].arg
-        unit = self.backward.indent_unit
-        output = body[-1].at(body[-1].node.value).text
-        lines = [
-            f"{_tuple(tensors)} = {own}.saved_tensors",
-            *(f"{name} = {own}.{name}" for name in others),
+        keeping = [statement for statement in body if statement.text.startswith(f"{context}.")]
+        maths = [s for s in body[:-1] if s not in keeping and not isinstance(s.node, ast.Expr)]
+        saving = [f"{context}.save_for_backward({', '.join(self.tensor_inputs)})"]
+        saving += [f"{context}.{name} = {name}" for name in self._other_inputs]
+        text = "\n".join(saving)
+        start = body[0].replace(text) if body[0] in keeping else body[0].insert_before(text)
+        lines = self._derivation(maths, body[-1].text.removeprefix("return").strip())
+        first, last = (self.backward.at(self.backward.node.body[n]) for n in (0, -1))
+        whole = Edit(first.source.key, first.span[0], last.span[1], f"\n{first.indent}".join(lines))
+        edits = [start, *(s.remove() for s in keeping if s != body[0]), whole]
+        return edits if self.tracked_inputs else []
+
+    @property
+    def _other_inputs(self) -> list[str]:
+        return [name for name in self.inputs if name not in self.tensor_inputs]
+
+    def _derivation(self, maths: list[Site], output: str) -> list[str]:
+        context, unit = self.backward.node.args.args[0].arg, self.backward.indent_unit
+        tracked = self.tracked_inputs
+        given = f"{_tuple(tracked, True)}, {_tuple(self.upstream, True)}"
+        results = (f"grads[{tracked.index(n)}]" if n in tracked else "None" for n in self.inputs)
+        return [
+            f"{_tuple(self.tensor_inputs)} = {context}.saved_tensors",
+            *(f"{name} = {context}.{name}" for name in self._other_inputs),
             *(f"{name} = {name}.detach().requires_grad_()" for name in tracked),
             "with torch.enable_grad():",
             *(unit + line for line in text_of(maths).splitlines()),
             f"{unit}outputs = {output}",
-            f"grads = torch.autograd.grad(outputs, {_tuple(tracked, True)}, {_tuple(self.upstream, True)})",
-            "return "
-            + ", ".join(
-                f"grads[{tracked.index(n)}]" if n in tracked else "None" for n in self.inputs
-            ),
-        ]
-        first, last = (self.backward.at(self.backward.node.body[n]) for n in (0, -1))
-        whole = Edit(first.source.key, first.span[0], last.span[1], f"\n{first.indent}".join(lines))
-        return [
-            body[0].insert_before("\n".join(saving))
-            if body[0] not in keeping
-            else body[0].replace("\n".join(saving)),
-            *(s.remove() for s in keeping if s != body[0]),
-            whole,
+            f"grads = torch.autograd.grad(outputs, {given})",
+            f"return {', '.join(results)}",
         ]
 
 

@@ -86,10 +86,10 @@ def _truncated(sharing: Sharing) -> Iterator[Candidate]:
         )
         yield from (base, replace(base, reference=forward_only(count)))
         return
-    if len({holder.site.scope for holder in holders}) == 1 and holders[0].site.loops:
-        if end := _end_of_round(sharing, holders[0].site.scope):
-            lines = "\n".join(rebinding_detached(scene, holder) for holder in holders)
-            yield replace(base, edits=[end.insert_after(lines)])
+    in_one_loop = len({holder.site.scope for holder in holders}) == 1 and holders[0].site.loops
+    if in_one_loop and (end := _end_of_round(sharing, holders[0].site.scope)):
+        lines = "\n".join(rebinding_detached(scene, holder) for holder in holders)
+        yield replace(base, edits=[end.insert_after(lines)])
     stored = [(t, scene.sample_now(h)) for h in holders for t in _stores(scene, h.site)]
     if stored and not any(isinstance(target.node, ast.Name) for target, _ in stored):
         yield replace(base, edits=[edit for pair in stored for edit in stored_detached(*pair)])

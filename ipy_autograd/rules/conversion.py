@@ -22,7 +22,7 @@ def diagnose(scene: Scene) -> Fault | None:
         stack = Candidate(
             "Stack the tensors, which keeps their graph", edits, CHANGED_MODEL, numeric=True
         )
-        title = f"{short(given)} is a list of tensors, which {short(site.at(site.node.func))} cannot join"
+        title = f"{short(given)} is a list of tensors, which this call cannot join"
         return Fault("tensor-conversion", title, site, candidates=[stack])
     nearest_first = (
         conversion.describe(part, scene.objects.get) for part in scene.flow.feeding(given)

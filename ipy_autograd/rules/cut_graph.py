@@ -61,7 +61,7 @@ def _nothing_tracked(scene: Scene, root: Value) -> Fault:
     sources = [value for value in behind([root], parents) if value.is_float]
     if wanted := tracking.wanted_input(scene, sources):
         return tracking.untracked_fault(scene, "no-grad-path", wanted)
-    weights = [v for v in sources if type(v.tensor).__name__ == "Parameter"]
+    weights = [v for v in sources if v.is_parameter]
     places = [
         c
         for c in scene.program.walk(ast.Call)
@@ -72,7 +72,7 @@ def _nothing_tracked(scene: Scene, root: Value) -> Fault:
     ]
     places = [p for p in places if "True" not in p.text] or places
     if weights and places:
-        site = max(places, key=lambda place: (str(place.source.key).zfill(9), place.line))
+        site = max(places, key=lambda place: place.order)
         title = f"Every weight behind the loss is frozen, last by {short(site)}"
         return Fault(
             "no-grad-path",

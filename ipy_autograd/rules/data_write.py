@@ -13,10 +13,19 @@ from ipy_autograd.report import GraphStep
 from ipy_autograd.rewrite.blocks import moved_after
 from ipy_autograd.rules.fault import CHANGED_MODEL, Candidate, Fault, forward_only, short
 from ipy_autograd.rules.writes import cloned_at, write_site
-from ipy_autograd.source.calls import arguments, called, calls_in, receiver, targets
+from ipy_autograd.source.calls import (
+    argument,
+    arguments,
+    called,
+    calls_in,
+    keyword,
+    receiver,
+    targets,
+)
 from ipy_autograd.source.site import Site
 
 RANK = 2
+WRAPPING = ("from_numpy", "as_tensor")
 
 
 def audit(scene: Scene) -> Iterator[Fault]:
@@ -50,7 +59,7 @@ def _fault(scene: Scene, saved: Saved, value: Value, writer: Operation | None) -
     )
     return Fault(
         "data-write",
-        f"{short(culprit) if culprit else 'Something'} changed `{name}` after `{saver.name}` had saved it",
+        f"{short(culprit)} changed `{name}` after `{saver.name}` had saved it",
         culprit,
         [(scene.site(saver), "saved here"), (write, "overwritten here")],
         scene.facts(value, saver),
@@ -63,32 +72,26 @@ def _fault(scene: Scene, saved: Saved, value: Value, writer: Operation | None) -
 
 def _array_write(scene: Scene, aliases: list[Site]) -> Site | None:
     """NumPy's writes leave no trace, so look in the source for one to an array on this memory."""
-    names = set()
+    arrays: set[str] = set()
     for alias in aliases:
-        takes_array = called(alias) in ("from_numpy", "as_tensor")
-        parts = scene.flow.feeding(arguments(alias)[0]) if takes_array else targets(alias.statement)
-        names |= {
-            p.text
-            for p in parts
-            if not takes_array or getattr(scene.sample(p), "kind", "") == "ndarray"
-        }
-    for statement in scene.program.walk(ast.Assign, ast.AugAssign, ast.Expr):
-        written = [
-            t
-            for t in targets(statement)
-            if isinstance(statement.node, ast.AugAssign) or isinstance(t.node, ast.Subscript)
-        ]
-        texts = {(receiver(t) if isinstance(t.node, ast.Subscript) else t).text for t in written}  # type: ignore[union-attr]
-        texts |= {
-            statement.at(w.value).text
-            for w in ast.walk(statement.node)
-            if getattr(w, "arg", "") == "out"
-        }
-        if statement.source.key in scene.cells and (
-            texts & names or written and any(written[0].contains(a) for a in aliases)
-        ):
-            return statement
-    return None
+        if called(alias) in WRAPPING:
+            parts = scene.flow.feeding(arguments(alias)[0])
+            arrays |= {p.text for p in parts if getattr(scene.sample(p), "kind", "") == "ndarray"}
+        else:
+            arrays |= {alias.text, *(target.text for target in targets(alias.statement))}
+    statements = scene.program.walk(ast.Assign, ast.AugAssign, ast.Expr)
+    ran = (statement for statement in statements if statement.source.key in scene.cells)
+    return next((statement for statement in ran if arrays & _written_in(statement)), None)
+
+
+def _written_in(statement: Site) -> set[str]:
+    items = [t for t in targets(statement) if isinstance(t.node, ast.Subscript)]
+    written = [receiver(item) for item in items]
+    written += targets(statement) * isinstance(statement.node, ast.AugAssign)
+    written += [keyword(call, "out") for call in statement.walk(ast.Call)]
+    written += [receiver(call) for call in calls_in(statement, "fill", "sort", "put")]
+    written += [argument(call, 0, "dst") for call in calls_in(statement, "copyto", "shuffle")]
+    return {site.text for site in written if site}
 
 
 def _candidates(
@@ -104,7 +107,7 @@ def _candidates(
     if write and root.is_leaf:
         yield from _postponed(scene, write)
     for alias in dict.fromkeys(aliases) if not inline else ():
-        if called(alias) in ("from_numpy", "as_tensor") and alias.loops:
+        if called(alias) in WRAPPING and alias.loops:
             yield Candidate(
                 "Give torch a copy of the array", [arguments(alias)[0].append(".copy()")]
             )

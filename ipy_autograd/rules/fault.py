@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, final
 
 from ipy_autograd.report import Finding, GraphStep, Severity, TensorFacts
 from ipy_autograd.source.site import Site
@@ -12,6 +12,7 @@ from ipy_autograd.source.text import Edit
 from ipy_autograd.torch_facts.advice import ADVICE
 
 
+@final
 @dataclass(frozen=True)
 class Reference:
     """The original code, run so that autograd lets it through.
@@ -63,6 +64,7 @@ class Candidate:
     is_guess: bool = False
 
 
+@final
 @dataclass(frozen=True)
 class Fault:
     """`places` label the lines involved. `needs_origin` asks for a replay of earlier cells."""
@@ -80,13 +82,9 @@ class Fault:
 
     def finding(self) -> Finding:
         advice = ADVICE[self.kind]
-        related = {}
-        for site, label in self.places:
-            if site and (where := site.location(label)) not in related.values():
-                related[len(related)] = where
+        lines = tuple(dict.fromkeys(site.location(label) for site, label in self.places if site))
         labels = [label for site, label in self.places if site and site == self.culprit]
         culprit = self.culprit and self.culprit.location(labels[0] if labels else "at fault")
-        lines = tuple(related.values())
         return Finding(
             kind=self.kind,
             severity=self.severity,
@@ -101,8 +99,10 @@ class Fault:
         )
 
 
-def short(site: Site, longest: int = 44) -> str:
+def short(site: Site | None, longest: int = 44) -> str:
     """Code to quote in a sentence."""
+    if site is None:
+        return "A call in library code"
     text = " ".join(site.text.split())
     return f"`{text}`" if len(text) <= longest else f"`{text[: longest - 1]}…`"
 

@@ -16,6 +16,7 @@ from ipy_autograd.source.text import Edit
 
 KINDS = ("function-gradient-count", "function-gradient-shape", "function-legacy")
 CLASS_NAME = re.compile(r"[Ff]unction (\w+)Backward")
+SHAPE = re.compile(r"\[([\d, ]*)\]")
 INDEX = re.compile(r"at index (\d+)")
 
 
@@ -28,20 +29,22 @@ def diagnose(scene: Scene) -> Fault | None:
         return None
     if index := INDEX.search(str(scene.error)):
         culprit = function.gradient_line(int(index[1]))
-        title = f"`{function.name}.backward` gives `{function.inputs[int(index[1])]}` a gradient of another shape"
+        problem = f"gives `{function.inputs[int(index[1])]}` a gradient of another shape"
         edits = _reshaped(function, int(index[1]))
     else:
         culprit = function.result
-        count = len(function.inputs)
-        title = f"`{function.name}.backward` must return {count} values, one for each input of `forward`"
+        problem = f"must return {len(function.inputs)} values, one for each input of `forward`"
         edits = _one_for_each(function)
     base = Candidate("", (), until_the_error(scene), numeric=True, is_guess=True)
     candidates = [replace(base, title=title, edits=edit) for title, edit in edits]
-    # The backward may differ from the derivative on purpose, so replacing it is the user's choice.
-    candidates.append(replace(base, title=DERIVED, edits=function.derived_backward(), choice=True))
+    # A backward that only lacks a transpose or a None may differ from the derivative on purpose.
+    shapes = [sorted(shape.split(", ")) for shape in SHAPE.findall(str(scene.error))]
+    nearly_fits = len(shapes) < 2 or shapes[0] == shapes[1]
+    derived = function.derived_backward()
+    candidates.append(replace(base, title=DERIVED, edits=derived, choice=nearly_fits))
     return Fault(
         scene.kind,
-        title,
+        f"`{function.name}.backward` {problem}",
         culprit,
         [(culprit, "returned here"), (scene.raised_at, "noticed here")],
         candidates=candidates,

@@ -48,7 +48,7 @@ def diagnose(scene: Scene) -> Fault | None:
             fault = cut_fault(scene, route.cut, frozenset({id(value.tensor)}))
             return replace(fault, kind="grad-none")
     used = any(v.original is value.original for v in behind(backwards[-1].roots, parents))
-    if used and type(value.tensor).__name__ != "Parameter":
+    if used and not value.is_parameter:
         return tracking.untracked_fault(scene, "grad-none", value)
     return _unreached(scene, read, site, value)
 
@@ -94,7 +94,7 @@ def _clearing(scene: Scene, value: Value, since: Operation) -> Operation | None:
 
 def _cleared(scene: Scene, read: Operation, value: Value, clearing: Operation) -> Fault:
     site = scene.site(clearing)
-    fault = _fault(scene, read, value, f"{short(site) if site else 'something'} cleared it", site)
+    fault = _fault(scene, read, value, f"{short(site)} cleared it", site)
     candidates = [
         Candidate(
             "Clear the gradients after they have been read",

@@ -52,17 +52,13 @@ def diagnose(scene: Scene) -> Fault | None:
         _untracked(scene, write, role) if role else _tracked(scene, operation, write, leaf),
         detail=f"This write is {role or 'part of the forward pass'}.",
         graph=picture(scene, target, GraphStep(operation.name, "fault", "writes in place")),
-        needs_origin=not role and leaf.original.maker is None and not _is_parameter(leaf),
+        needs_origin=not role and leaf.original.maker is None and not leaf.is_parameter,
     )
 
 
 def _leaf_sharing(scene: Scene, view: Value) -> Value | None:
     seen = (value for sighting in scene.trace.sightings for value in sighting.values)
     return next((value for value in seen if value.is_leaf and value.memory is view.memory), None)
-
-
-def _is_parameter(leaf: Value) -> bool:
-    return type(leaf.tensor).__name__ == "Parameter"
 
 
 def _role(scene: Scene, operation: Operation, write: Site, leaf: Value) -> str | None:
@@ -86,8 +82,8 @@ def _role(scene: Scene, operation: Operation, write: Site, leaf: Value) -> str |
     if any(site.loops and _differentiates(site.loops[-1]) for site in stack):
         return "an update" if _is_trained(scene, leaf, stack) and _is_clamp(operation) else None
     from_leaves = leaves_behind(value for value in others if value.tracked)
-    is_weight = _is_parameter(leaf) or _is_trained(scene, leaf, stack)
-    if is_weight and (not from_leaves or _is_parameter(leaf)):
+    is_weight = leaf.is_parameter or _is_trained(scene, leaf, stack)
+    if is_weight and (not from_leaves or leaf.is_parameter):
         return "an initialisation"
     return None
 
@@ -131,12 +127,16 @@ def _follows_backward(stack: list[Site]) -> bool:
 def _is_trained(scene: Scene, leaf: Value, stack: list[Site]) -> bool:
     """Whether an optimizer or a hand-written update is meant for it."""
     names = {scene.name(leaf), scene.names.of(leaf.tensor)} - {None}
-    if _is_parameter(leaf) or any(id(leaf.tensor) in held for _, held in scene.optimizers):
+    if leaf.is_parameter or any(id(leaf.tensor) in held for _, held in scene.optimizers):
         return True
     for call in scene.program.walk(ast.Call):
-        if "optim" in call.at(call.node.func).text or called(call) in ("SGD", "Adam", "AdamW"):
-            if names & {name.text for name in call.walk(ast.Name)}:
-                return True
+        optimizes = "optim" in call.at(call.node.func).text or called(call) in (
+            "SGD",
+            "Adam",
+            "AdamW",
+        )
+        if optimizes and names & {name.text for name in call.walk(ast.Name)}:
+            return True
     reads = (a for a in scene.program.walk(ast.Attribute) if a.node.attr == "grad" and a.loops)
     return any(getattr(receiver(read), "text", "") in names for read in reads)
 

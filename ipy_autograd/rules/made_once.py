@@ -98,6 +98,9 @@ def _recomputed(sharing: Sharing, culprit: Site | None) -> Iterator[Candidate]:
     title = f"Compute `{scene.name(sharing.frontier[0])}` anew for each step"
     base = Candidate(title, (), before_the_error(scene), numeric=True)
     makers = sorted((v.maker for v in sharing.old if v.maker), key=lambda maker: maker.index)
+    for node in getattr(culprit.scope.node, "decorator_list", ()) if culprit else ():
+        if culprit and (decorator := culprit.at(node)).text.endswith("cached_property"):
+            yield replace(base, edits=[decorator.replace("property")])
     if culprit and getattr(culprit.scope.node, "name", "") == "__init__":
         made = dict.fromkeys(beside(scene, maker, culprit) for maker in makers)
         statements = [s for s in made if s and isinstance(s.node, ast.Assign)]

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import ast
 import re
 
 from ipy_autograd.observe.routes import behind
 from ipy_autograd.observe.scene import Scene
 from ipy_autograd.rewrite.blocks import under
+from ipy_autograd.rewrite.expressions import binary
 from ipy_autograd.rules.fault import Candidate, Fault, Reference, short
 
 KINDS = ("not-differentiable",)
@@ -40,6 +42,14 @@ def diagnose(scene: Scene) -> Fault | None:
                 "Use the plain attention kernel", under(MATH_KERNEL, site), PLAIN, numeric=True
             )
         )
+    elif isinstance(site.node, ast.BinOp) and isinstance(site.node.op, ast.FloorDiv):
+        left, right = site.at(site.node.left), site.at(site.node.right)
+        edit = site.replace(f"({binary(left.text, '/', right.text)}).floor()")
+        constant = Reference(
+            "the original code with the quotient as a constant", edits=[site.append(".detach()")]
+        )
+        caveat = "The whole number of times is flat, so no gradient passes through it."
+        candidates.append(Candidate("Divide, then round down", [edit], constant, caveat))
     order = "second derivative" if kernel.endswith("backward") else "derivative"
     places = [(site, f"no {order}"), (scene.raised_at, "needed here")]
     return Fault(

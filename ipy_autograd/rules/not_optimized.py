@@ -4,66 +4,72 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from torch import Tensor, nn
 
+from ipy_autograd.observe.events import Step
 from ipy_autograd.observe.names import evaluate
 from ipy_autograd.observe.routes import own_backwards
 from ipy_autograd.observe.scene import Scene
 from ipy_autograd.observe.updates import updates
+from ipy_autograd.rewrite.containers import registered
 from ipy_autograd.rules.fault import Candidate, Fault, forward_only, listed
-from ipy_autograd.source.calls import argument, assigned, receiver, targets
+from ipy_autograd.source.calls import argument, receiver, root_name, targets
 from ipy_autograd.source.site import Site
 from ipy_autograd.source.text import Edit
 from ipy_autograd.torch_facts.tensors import parameters_of
 
 RANK = 7
+DISCARDED = "The optimizer still holds weights that the model no longer uses."
 
 
 def audit(scene: Scene) -> Iterator[Fault]:
     steps = updates(scene)
     stepping = [step for step in steps if step.optimizer is not None]
-    received = {key for backward in own_backwards(scene) for key in backward.received}
-    held = {key for _, keys in scene.optimizers for key in keys}
-    held |= {key for step in steps for key in step.held}
-    held |= {id(v.tensor) for o in scene.trace.operations[scene.audited_from :] for v in o.written}
     weights = [p for step in stepping for p in parameters_of(step.optimizer)]
     if not any(isinstance(weight, nn.Parameter) for weight in weights):
-        return  # optimising an input through a fixed network
-    leaves = (leaf for key, leaf in scene.trace.leaves.items() if key in received - held)
-    named = {name: leaf for leaf in leaves if (name := scene.lasting_names.of(leaf))}
-    orphans = {
-        n: leaf
-        for n, leaf in named.items()
-        if isinstance(leaf, nn.Parameter) and not _is_fixed(scene, n)
-    }
-    site = scene.site(stepping[0].operation)
+        return  # no optimizer, or one that optimises an input through a fixed network
+    received = {key for backward in own_backwards(scene) for key in backward.received}
+    orphans, site = _orphans(scene, steps, received), scene.site(stepping[0].operation)
     if not orphans or site is None:
         return
-    discarded = any(
-        id(weight) not in received and not scene.lasting_names.of(weight) for weight in weights
+    discarded = any(id(w) not in received and not scene.lasting_names.of(w) for w in weights)
+    made, container = _construction(scene, site), _plain_container(scene, next(iter(orphans)))
+    repairs = (
+        [("Register the layers", [container[1]])]
+        if container
+        else _repairs(scene, orphans, made, discarded)
     )
-    made = _construction(scene, site)
-    container = _plain_container(scene, next(iter(orphans)))
-    culprit = container[0] if container else made
     yield Fault(
         "not-optimized",
         f"No optimizer holds {listed(orphans)}, so the gradients are never used",
-        culprit,
+        container[0] if container else made,
         [
-            (container and container[0], "not registered"),
+            (container[0] if container else None, "not registered"),
             (made, "optimizer made here"),
             (site, "steps here"),
         ],
         scene.leaf_facts(next(iter(orphans.values()))),
-        (
-            Candidate(title, edits, forward_only(1), numeric=True)
-            for title, edits in _repairs(scene, orphans, made, container, discarded)
-        ),
-        "The optimizer still holds weights that the model no longer uses." if discarded else "",
+        (Candidate(title, edits, forward_only(1), numeric=True) for title, edits in repairs),
+        DISCARDED if discarded else "",
         severity="warning",
     )
+
+
+def _orphans(scene: Scene, steps: list[Step], received: set[int]) -> dict[str, Tensor]:
+    """A network in eval mode is a teacher, a critic or a feature extractor, and no orphan."""
+    held = {key for _, keys in scene.optimizers for key in keys}
+    held |= {key for step in steps for key in step.held}
+    own_operations = scene.trace.operations[scene.audited_from :]
+    held |= {id(value.tensor) for operation in own_operations for value in operation.written}
+    return {
+        name: leaf
+        for key, leaf in scene.trace.leaves.items()
+        if key in received - held and isinstance(leaf, nn.Parameter)
+        if (name := scene.lasting_names.of(leaf))
+        if all(owner.training for _, owner in _owners(scene, name) if isinstance(owner, nn.Module))
+    }
 
 
 def _owners(scene: Scene, name: str) -> Iterator[tuple[str, object]]:
@@ -76,97 +82,70 @@ def _owners(scene: Scene, name: str) -> Iterator[tuple[str, object]]:
             continue
 
 
-def _is_fixed(scene: Scene, name: str) -> bool:
-    """A network in eval mode is a teacher, a critic or a feature extractor."""
-    return any(isinstance(o, nn.Module) and not o.training for _, o in _owners(scene, name))
-
-
 def _construction(scene: Scene, step: Site) -> Site | None:
     owner = receiver(step)
-    made = [s for s in scene.flow.feeding(owner) if isinstance(s.node, ast.Call)] if owner else []
-    calls = [call for call in made if "optim" in call.text.lower() or "lr" in call.text]
-    direct = [call for call in calls if call.parent == call.statement]
-    return max(direct, key=lambda call: (str(call.source.key).zfill(9), call.line), default=None)
+    calls = [s for s in scene.flow.feeding(owner) if isinstance(s.node, ast.Call)] if owner else []
+    made = [c for c in calls if c.parent == c.statement and re.search(r"optim|lr\b", c.text)]
+    return max(made, key=lambda call: call.order, default=None)
 
 
-def _plain_container(scene: Scene, name: str) -> tuple[Site, str] | None:
-    """The list or dict on a module that hides the weight, and the class that would show it."""
+def _plain_container(scene: Scene, name: str) -> tuple[Site, Edit] | None:
     owners = list(_owners(scene, name))
-    for (_, parent), (path, holder) in zip(owners, owners[1:]):
-        if isinstance(parent, nn.Module) and type(holder) in (list, dict):
-            kind = "Parameter" if path == owners[-1][0] else "Module"
-            stores = [t for a in scene.program.walk(ast.Assign) for t in targets(a)]
-            stores = [t for t in stores if t.text == f"self.{path.rpartition('.')[2]}"]
-            if stores:
-                return assigned(stores[-1]), f"torch.nn.{kind}{type(holder).__name__.title()}"
-    return None
+    on_modules = (
+        pair for (_, above), pair in zip(owners, owners[1:]) if isinstance(above, nn.Module)
+    )
+    found = (
+        registered(scene.program, path.rpartition(".")[2], holder) for path, holder in on_modules
+    )
+    return next(filter(None, found), None)
 
 
 def _repairs(
-    scene: Scene,
-    orphans: dict[str, Tensor],
-    made: Site | None,
-    container: tuple[Site, str] | None,
-    discarded: bool,
+    scene: Scene, orphans: Mapping[str, Tensor], made: Site | None, discarded: bool
 ) -> Iterator[tuple[str, list[Edit]]]:
-    if container:
-        yield (
-            f"Register the layers with `{container[1]}`",
-            [container[0].replace(f"{container[1]}({container[0].text})")],
-        )
-    if made is None or container:
+    if made is None:
         return
-    roots = list(dict.fromkeys(re.split(r"[.\[]", name)[0] for name in orphans))
-    statements = [
-        s.at(n)
-        for s in scene.program.walk(ast.stmt)
-        if isinstance(s.parent.node, ast.Module)
-        for n in [s.node]
-    ]
-    later = [
-        s
-        for s in statements
-        if _order(s) > _order(made.statement) and s.source.key in scene.program.sources
-    ]
-    training = next(
-        (
-            s
-            for s in later
-            if ".backward(" in s.text and not isinstance(s.node, (ast.FunctionDef, ast.ClassDef))
-        ),
-        None,
-    )
-    changing = [
-        s
-        for s in later
-        if (training is None or _order(s) < _order(training))
-        and any(re.match(rf"{root}\b", t.text) for t in [*targets(s), s] for root in roots)
-        or "requires_grad" in s.text
-    ]
-    if changing:
+    remade, change = made.statement.block_text, _last_change(scene, orphans, made.statement)
+    if change:
         yield (
             "Make the optimizer after the model has its final layers",
-            [changing[-1].insert_after(made.statement.block_text)],
+            [change.insert_after(remade)],
         )
     if (given := argument(made, 0, "params")) and not discarded:
-        extra = [_all_of(scene, name, orphans) for name in orphans]
-        text = f"[*{given.atom}, {', '.join(dict.fromkeys(extra))}]"
-        yield "Give the optimizer these weights too", [given.replace(text)]
-        for statement in changing[-1:]:
-            remade = made.statement.block_text.replace(given.text, text, 1)
-            yield "Give the optimizer these weights too", [statement.insert_after(remade)]
+        extra = ", ".join(dict.fromkeys(_all_of(scene, name, orphans) for name in orphans))
+        has_groups = bool(given.walk(ast.Dict))
+        extra = f'{{"params": [{extra}]}}' if has_groups else extra
+        is_list = isinstance(given.node, ast.List)
+        text = (
+            f"[{given.text[1:-1].rstrip().rstrip(',') if is_list else '*' + given.atom}, {extra}]"
+        )
+        title = "Give the optimizer these weights too"
+        yield title, [given.replace(text)]
+        if change:
+            yield title, [change.insert_after(remade.replace(given.text, text, 1))]
 
 
-def _order(statement: Site) -> tuple[str, int]:
-    return str(statement.source.key).zfill(9), statement.line
+def _last_change(scene: Scene, orphans: Mapping[str, Tensor], made: Site) -> Site | None:
+    """The last statement before the training that changes the model after its optimizer was made."""
+    roots, last = {re.split(r"[.\[]", name)[0] for name in orphans}, None
+    statements = [s for s in scene.program.walk(ast.stmt) if isinstance(s.parent.node, ast.Module)]
+    for statement in (s for s in statements if s.order > made.order):
+        if isinstance(statement.node, (ast.FunctionDef, ast.ClassDef)):
+            continue
+        if ".backward(" in statement.text and last:
+            break
+        is_call = isinstance(statement.node, ast.Expr) and "grad" not in statement.text
+        changed = [statement.at(statement.node.value)] if is_call else targets(statement)
+        if roots & set(map(root_name, changed)) or "requires_grad" in statement.text:
+            last = statement
+    return last
 
 
-def _all_of(scene: Scene, name: str, orphans: dict[str, Tensor]) -> str:
+def _all_of(scene: Scene, name: str, orphans: Mapping[str, Tensor]) -> str:
     """The largest module around a weight of which the optimizer holds nothing."""
     ids = set(map(id, orphans.values()))
-    for path, owner in _owners(scene, name):
-        if isinstance(owner, nn.Module) and all(
-            id(p) in ids or not p.requires_grad for p in owner.parameters()
-        ):
-            return f"*{path}.parameters()"
-    return name
+    modules = ((path, o) for path, o in _owners(scene, name) if isinstance(o, nn.Module))
+    whole = (
+        p for p, m in modules if all(id(w) in ids or not w.requires_grad for w in m.parameters())
+    )
+    return next((f"*{path}.parameters()" for path in whole), name)

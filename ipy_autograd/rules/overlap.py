@@ -32,25 +32,22 @@ def diagnose(scene: Scene) -> Fault | None:
         return None
     target = writer.inputs[0]
     name, expanded = scene.name(target, writer), _is_expanded(target)
-    facts = scene.facts(target, writer)
     source = next((v for v in writer.inputs[1:] if v.memory is target.memory), None)
     odd = source is not None and _has_odd_strides(target)
     views = [o for o in scene.trace.operations if any(v.memory is target.memory for v in o.outputs)]
     names = EXPANSIONS if expanded else ("transpose", "permute", "t", "get_T") if odd else ()
     made = scene.site(next((o for o in reversed(views) if o.name in names), None))
-    if source is not None and not odd and not expanded:
-        facts = scene.facts(source, writer)
+    shown = source if source and not odd and not expanded else target
+    facts = scene.facts(shown, writer)
+    if facts and shown.tensor is not None:
+        facts = replace(facts, stride=read(shown.tensor, "stride"))
     what = "whose elements share memory" if expanded else "from memory that overlaps it"
     return Fault(
         "overlap",
         f"{short(write)} writes into `{name}`, {what}",
         made if made and (odd or writer.within == "optimizer") else write,
         [(made, "expanded here" if expanded else "odd strides from here"), (write, "written here")],
-        facts
-        and replace(
-            facts,
-            stride=read((source if facts.name != name and source else target).tensor, "stride"),
-        ),  # type: ignore[arg-type]
+        facts,
         _expanded(scene, writer, write, made)
         if expanded
         else _self_copy(scene, writer, source, made),

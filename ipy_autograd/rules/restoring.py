@@ -40,7 +40,7 @@ from ipy_autograd.torch_facts.tensors import dtype_name
 REASONS = {
     "stop": "It tells autograd to treat the value as a constant.",
     "no_grad": "Nothing is recorded while gradients are off.",
-    "escape": "Python numbers and NumPy arrays carry no graph, and wrapping them again brings none back.",
+    "escape": "Python numbers and NumPy arrays carry no graph, even when wrapped in a tensor.",
     "rewrap": "It copies the numbers into a new tensor that has no history.",
     "integer": "Integers cannot carry gradients, and neither `.detach()` nor `torch.LongTensor` "
     "brings them back.",
@@ -49,6 +49,7 @@ REASONS = {
     "sample": "A plain draw is a constant to autograd; `rsample()` keeps the route.",
     "grad": "Without `create_graph=True`, a derivative is a constant.",
     "checkpoint": "A reentrant checkpoint builds a graph only if one of its inputs requires grad.",
+    "write": "The numbers are copied in without autograd's knowledge, so no gradient comes back.",
     "function": "The custom Function gives an output that is not tracked.",
 }
 RECHECK = frozenset({"no-grad-path", "zero-grad"})
@@ -66,7 +67,7 @@ def cut_fault(scene: Scene, cut: Cut, lost: frozenset[int] = frozenset()) -> Fau
     shown = next((cut.leaves[key] for key in lost), None)
     return Fault(
         "no-grad-path",
-        f"{short(site) if site else 'An operation'} cuts {victim if names else 'the graph'}",
+        f"{short(site)} cuts {victim if names else 'the graph'}",
         site,
         [
             (site, "cut here"),
@@ -117,7 +118,11 @@ def restoring(scene: Scene, cut: Cut) -> Iterator[Candidate]:
 
 
 def _without_stop(scene: Scene, cut: Cut, site: Site) -> Iterator[Candidate]:
-    if owner := receiver(site):
+    if called(site) == "state_dict":
+        yield Candidate(
+            "Read the weights with their graph", [set_keyword(site, "keep_vars", "True")]
+        )
+    elif owner := receiver(site):
         edits = [site.replace(owner.atom), *_flags_after(scene, cut)]
         if isinstance(site.parent.node, ast.Expr):
             edits[0] = site.remove()
@@ -304,6 +309,12 @@ def _with_graph(scene: Scene, cut: Cut, site: Site) -> Iterator[Candidate]:
     yield Candidate("Keep the graph of the derivative", edits)
 
 
+def _tracked_write(scene: Scene, cut: Cut, site: Site) -> Iterator[Candidate]:
+    aliases = [part for part in site.statement.walk(ast.Attribute) if part.node.attr == "data"]
+    edits = [alias.replace(alias.text.removesuffix(".data")) for alias in aliases]
+    yield Candidate("Let autograd see the write", edits)
+
+
 def _not_reentrant(scene: Scene, cut: Cut, site: Site) -> Iterator[Candidate]:
     yield Candidate("Checkpoint without re-entry", [set_keyword(site, "use_reentrant", "False")])
 
@@ -318,5 +329,6 @@ _WAYS = {
     "comparison": _soft_scores,
     "sample": _reparameterised,
     "grad": _with_graph,
+    "write": _tracked_write,
     "checkpoint": _not_reentrant,
 }

@@ -9,7 +9,9 @@ from dataclasses import replace
 from ipy_autograd.observe.events import Operation, Saved, Value
 from ipy_autograd.observe.routes import behind, parents, picture
 from ipy_autograd.observe.scene import Scene
+from ipy_autograd.observe.sharing import beside
 from ipy_autograd.report import GraphStep
+from ipy_autograd.rewrite.blocks import moved_after
 from ipy_autograd.rewrite.writes import target_of
 from ipy_autograd.rules import writes
 from ipy_autograd.rules.fault import Candidate, Fault, Reference, short
@@ -41,6 +43,7 @@ def diagnose(scene: Scene) -> Fault | None:
     if write is None:
         return None
     name, flags = scene.name(value, saver), writes.inplace_flags(scene, writer)
+    culprit = flags[0] if flags else write
     hidden = writer.within == "module" and "inplace" in writer.constants
     steps = (
         GraphStep(saver.name, "saved", f"saves {name}"),
@@ -48,8 +51,8 @@ def diagnose(scene: Scene) -> Fault | None:
     )
     return Fault(
         "saved-modified",
-        f"{short(flags[0] if flags else write)} changed `{name}`, which the backward pass still needs",
-        flags[0] if flags else write,
+        f"{short(culprit)} changed `{name}`, which the backward pass still needs",
+        culprit,
         [
             (scene.site(saver), "saved here"),
             (write, "overwritten here"),
@@ -58,7 +61,6 @@ def diagnose(scene: Scene) -> Fault | None:
         ],
         scene.facts(value, saver),
         _candidates(scene, saved, writer, write, value),
-        detail=f"`{saver.name}` kept `{name}` to compute its gradient from.",
         graph=picture(scene, value, *steps),
         needs_origin=hidden and not flags,
     )
@@ -81,12 +83,19 @@ def _candidates(
         private = [write.insert_before(f"{target.text} = {target.text}.clone()")]
         yield from plain
         yield from _isolated(scene, write, private, f"the other names of `{target.text}`")
-    if not writer.grad_enabled or written.original.maker is None:  # it is state, and must change
+    is_state = not writer.grad_enabled or written.original.maker is None  # and so must change
+    is_whole_view = written.memory.first is not written.original and isinstance(
+        target_of(write.node), ast.Name
+    )
+    if is_state or is_whole_view:
         yield from copies
     for candidate in direct:
         yield candidate
         yield from _unseen_by_caller(scene, candidate, writer, written) if target else ()
     yield from _returned_by_hook(write)
+    late = beside(scene, writer, scene.raised_at)
+    if late and late in scene.raised_at.block and not writer.grad_enabled:
+        yield Candidate("Write after the backward pass", moved_after([late], scene.raised_at))
     yield from copies
     if (operand := scene.operand(writer, written)) and writer.within == "module":
         yield writes.cloned_at(operand, scene.name(written, writer))

@@ -18,74 +18,56 @@ RANK = 6
 
 
 def audit(scene: Scene) -> Iterator[Fault]:
-    events = timeline(scene)
     holding: dict[int, list[Backward]] = {}  # the backwards that each leaf's gradient is made of
-    stepped_on: dict[Backward, list[Step]] = {}
-    fresh: list[Backward] = []  # those since the last step
-    last_step: dict[int, Step] = {}
-    for position, event in enumerate(events):
+    used_by: dict[Backward, list[Step]] = {}
+    dropped: list[Backward] = []  # cleared before any step could use them
+    for event in timeline(scene):
         if isinstance(event, Backward):
             for key in holding.keys() - event.carried:
-                del holding[key]
+                dropped += [backward for backward in holding.pop(key) if backward not in used_by]
             for key in event.received - event.zero:
                 holding.setdefault(key, []).append(event)
-            fresh = (
-                [*fresh, event]
-                if position and isinstance(events[position - 1], Backward)
-                else [event]
-            )
-            continue
-        waiting = [
-            b
-            for key in event.held
-            for b in holding.get(key, ())
-            if key not in last_step or b.operation.index > last_step[key].operation.index
-        ]
-        if (
-            not event.fed
-            and waiting
-            and any(b.operation.index > _previous(event, last_step) for b in waiting)
-            and _is_own(event, waiting[-1], stepped_on)
-        ):
-            yield _cleared(scene, event, waiting[-1])
-        for key in event.fed:
-            parts = holding.get(key, [])
-            old = [
-                b
-                for b in parts[:-1]
-                if any(_is_spent(b, s, key, parts[-1]) for s in stepped_on.get(b, ()))
-            ]
-            if old:
-                yield _stale(scene, event, [b for b in parts if b not in old][0], old[-1], key)
-                return
-        for backward in {b for key in event.fed for b in holding.get(key, ())}:
-            stepped_on.setdefault(backward, []).append(event)
-        last_step.update(dict.fromkeys(event.held, event))
+        elif fault := _fault_at(scene, event, holding, used_by, dropped):
+            yield fault
+            return
+        else:
+            for backward in {b for key in event.fed for b in holding.get(key, ())}:
+                used_by.setdefault(backward, []).append(event)
 
 
-def _previous(step: Step, last_step: dict[int, Step]) -> int:
-    return max(
-        (last_step[key].operation.index for key in step.held if key in last_step), default=-1
-    )
-
-
-def _is_own(step: Step, backward: Backward, stepped_on: dict[Backward, list[Step]]) -> bool:
-    """A gradient that another optimizer has used was not meant for this one."""
-    return backward not in stepped_on
+def _fault_at(
+    scene: Scene,
+    step: Step,
+    holding: dict[int, list[Backward]],
+    used_by: dict[Backward, list[Step]],
+    dropped: list[Backward],
+) -> Fault | None:
+    unused = [b for key in step.held for b in holding.get(key, ()) if b not in used_by]
+    if unused and not step.fed:
+        return _cleared(scene, step, unused[-1])
+    for key in step.fed & holding.keys():
+        *earlier, latest = holding[key]
+        old = [b for b in earlier if any(_is_spent(b, s, key, latest) for s in used_by.get(b, ()))]
+        if old:
+            return _stale(scene, step, next(b for b in holding[key] if b not in old), old[-1], key)
+    site = scene.site(step.operation)
+    condition = site and site.enclosing(ast.If)
+    accumulates = condition and "%" in condition.at(condition.node.test).text
+    twins = [b for b in dropped if unused and b.operation.stack == unused[-1].operation.stack]
+    return _cleared(scene, step, twins[-1]) if accumulates and twins else None
 
 
 def _is_spent(old: Backward, step: Step, key: int, new: Backward) -> bool:
-    """Whether a step, of this leaf or for another loss, used the gradient before the new one came."""
-    return step.operation.index < new.operation.index and (
-        key in step.held or old.operation.stack != new.operation.stack
-    )
+    """Whether a step, of this leaf or for another loss, used it before the new one came."""
+    is_other_loss = old.operation.stack != new.operation.stack
+    return step.operation.index < new.operation.index and (key in step.held or is_other_loss)
 
 
 def _stale(scene: Scene, step: Step, backward: Backward, old: Backward, key: int) -> Fault:
     site, call = scene.site(step.operation), scene.site(backward.operation)
     return Fault(
         "stale-grad",
-        f"{short(site) if site else 'A step'} uses gradients left over from an earlier backward",
+        f"{short(site)} uses gradients left over from an earlier backward",
         call,
         [
             (scene.site(old.operation), "left over from here"),
@@ -148,7 +130,7 @@ def _cleared(scene: Scene, step: Step, backward: Backward) -> Fault:
     is_early = bool(site and call and site.span < call.span)
     return Fault(
         "cleared-grad",
-        f"{short(site) if site else 'A step'} finds no gradients, so nothing is learned",
+        f"{short(site)} misses gradients that were cleared before it",
         site if is_early else clear or site,
         [(call, "computed here"), (clear, "cleared here"), (site, "needed here")],
         candidates=[

@@ -56,7 +56,7 @@ def wanted_input(scene: Scene, sources: Sequence[Value]) -> Value | None:
         if called(call) == "grad" and (inputs := argument(call, 1, "inputs")):
             asked |= {name.text for name in inputs.walk(ast.Name)}
     for value in sources:
-        if type(value.tensor).__name__ == "Parameter":
+        if value.is_parameter:
             continue
         spellings = {sighting.site.text for sighting in scene.sightings_of(value)}
         if spellings & asked or any(id(value.tensor) in held for _, held in scene.optimizers):
@@ -138,19 +138,19 @@ def _updated_in_place(statements: list[Site]) -> Candidate:
         lines.append(f"{name} {sign}= {value.at(value.node.right).text}")
         if f"{name}.grad.zero_" not in scope + after and f"{name}.grad = " not in scope:
             lines.append(f"{name}.grad = None")
-        anew = f"{name} = {value.atom}{MAKES_A_LEAF}\n{name}.grad = torch.zeros_like({name})"
+        anew = f"{name}.data = {value.atom}.detach()\n{name}.grad = torch.zeros_like({name})"
         lasting.append(statement.replace(anew))
     first = statements[0]
     body = "\n".join(lines)
     if not grad_switch(first):
         body = "\n".join(["with torch.no_grad():", *(first.indent_unit + line for line in lines)])
     edits = [first.replace(body), *(statement.remove() for statement in statements[1:])]
-    reference = Reference("the same descent with a new leaf at each step", edits=lasting)
+    reference = Reference("the same descent, made through `.data`", edits=lasting)
     return Candidate("Update the leaf in place, untracked", edits, reference)
 
 
 def made_a_leaf(scene: Scene, value: Value, reference: Reference) -> Iterator[Candidate]:
-    """For a tensor that was meant as a leaf, but was cast or scaled after it began to be tracked."""
+    """For a tensor meant as a leaf, but cast or scaled after it began to be tracked."""
     history, origin = behind([value]), scene.origin(value)
     leaves = [v for v in history if v.is_leaf]
     start = scene.site(leaves[0].maker) if len(leaves) == 1 else None

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from ipy_autograd.observe.cuts import CutFinder
+from ipy_autograd.observe.cuts import Cut, CutFinder
 from ipy_autograd.observe.events import Value
 from ipy_autograd.observe.routes import behind, parents
 from ipy_autograd.observe.scene import Scene
@@ -14,7 +14,15 @@ from ipy_autograd.rewrite.blocks import moved_before
 from ipy_autograd.rules import tracking
 from ipy_autograd.rules.fault import CHANGED_MODEL, Candidate, Fault, Reference, short
 from ipy_autograd.rules.restoring import cut_fault
-from ipy_autograd.source.calls import argument, assigned, reads_of, set_keyword, targets
+from ipy_autograd.source.calls import (
+    argument,
+    assigned,
+    called,
+    reads_of,
+    receiver,
+    set_keyword,
+    targets,
+)
 from ipy_autograd.source.site import Site
 from ipy_autograd.source.text import Edit
 
@@ -36,22 +44,24 @@ def diagnose(scene: Scene) -> Fault | None:
         return None
     value = unused[0]
     sources = behind(failed.inputs[:1], parents)
-    if any(v.original is value.original and not v.tracked for v in sources):
-        if type(value.tensor).__name__ != "Parameter":
-            return tracking.untracked_fault(scene, scene.kind, value)
-    finder = CutFinder(scene)
-    for user in (v for v in graph if v.maker):
-        for part in (p for p in (*parents(user), user) if not p.tracked or p.is_leaf and p is user):
-            for cut in finder.behind(part, user.maker):
-                if value in behind([cut.value]):
-                    return replace(cut_fault(scene, cut), kind=scene.kind)
+    went_in_untracked = any(v.original is value.original and not v.tracked for v in sources)
+    if went_in_untracked and not value.is_parameter:
+        return tracking.untracked_fault(scene, scene.kind, value)
+    if cut := next((cut for cut in _cuts(scene, graph) if value in behind([cut.value])), None):
+        return replace(cut_fault(scene, cut), kind=scene.kind)
     copied = behind([value], lambda v: parents(v)[:1] if not v.is_leaf or v is value else ())
-    if original := next(
-        (v for v in copied if v in sources and v.original is not value.original), None
-    ):
-        if value.is_leaf and (origin := scene.origin(value)):
-            return _copy_never_used(scene, call, value, origin, original)
+    original = next((v for v in copied if v in sources and v.original is not value.original), None)
+    if original and value.is_leaf and (origin := scene.origin(value)):
+        return _copy_never_used(scene, call, value, origin, original)
     return _unused(scene, call, value, len(unused) < len(inputs), reached)
+
+
+def _cuts(scene: Scene, graph: Iterable[Value]) -> Iterator[Cut]:
+    finder = CutFinder(scene)
+    for value in graph:
+        starts = [value] if value.is_leaf else [p for p in parents(value) if not p.tracked]
+        for start in starts:
+            yield from finder.behind(start, value.maker)
 
 
 def _copy_never_used(
@@ -97,6 +107,20 @@ def _unused(
         caveat = f"`{name}` gets a gradient of zeros, since the output does not depend on it."
         edit = set_keyword(call, "materialize_grads", "True")
         candidates.append(Candidate("Give zeros for unused inputs", [edit], WITH_ZEROS, caveat))
+    lists = [
+        c
+        for c in scene.flow.feeding(argument(call, 1, "inputs") or call)
+        if called(c) == "parameters"
+    ]
+    if others_are_used and not value.tracked and lists:
+        whole = lists[0].parent if called(lists[0].parent) in ("list", "tuple") else lists[0]
+        edit = whole.replace(f"[p for p in {lists[0].text} if p.requires_grad]")
+        caveat = "There is no entry for the frozen weights."
+        candidates.append(
+            Candidate(
+                "Ask only about trainable weights", [edit], CHANGED_MODEL, caveat, numeric=True
+            )
+        )
     why = "does not depend on" if value.tracked else "cannot be differentiated by the frozen"
     return Fault(
         scene.kind or KINDS[0],
@@ -111,6 +135,7 @@ def _unused(
 def _through_the_base(scene: Scene, call: Site, piece: Site, base: Value) -> Iterator[Candidate]:
     """Build the input from the pieces, or take the same piece of the whole derivative."""
     if not isinstance(piece.node, ast.Subscript):
+        yield from _reshaped_back(piece)
         return
     whole = piece.at(piece.node.value)
     taken = [
@@ -142,6 +167,20 @@ def _through_the_base(scene: Scene, call: Site, piece: Site, base: Value) -> Ite
         edits = _asking_for_the_whole(call, piece, whole)
         yield Candidate(
             "Differentiate by the whole tensor, then slice", edits, CHANGED_MODEL, numeric=True
+        )
+
+
+def _reshaped_back(view: Site) -> Iterator[Candidate]:
+    """Feed the model the reshaped tensor, shaped as before."""
+    whole, names = receiver(view), targets(view.statement)
+    if whole is None or not names or called(view) not in ("flatten", "view", "reshape", "squeeze"):
+        return
+    uses = [r for r in reads_of(whole.text, view.scope) if r.statement != view.statement]
+    for use in [use for use in uses if isinstance(use.parent.node, ast.Call)][-1:]:
+        edits = moved_before([view.statement], use) if use.span < view.span else []
+        edits.append(use.replace(f"{names[0].text}.view_as({whole.text})"))
+        yield Candidate(
+            f"Run the forward pass on `{names[0].text}`", edits, CHANGED_MODEL, numeric=True
         )
 
 

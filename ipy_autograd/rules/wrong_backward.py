@@ -12,6 +12,7 @@ from ipy_autograd.observe.scene import Scene
 from ipy_autograd.rewrite.custom_function import DERIVED, CustomFunction
 from ipy_autograd.rewrite.expressions import binary, spliced
 from ipy_autograd.rules.fault import Candidate, Fault, forward_only
+from ipy_autograd.source.calls import called, reads_of, root_name, targets
 from ipy_autograd.source.site import Site
 from ipy_autograd.source.text import Edit
 
@@ -25,15 +26,24 @@ PATTERNS = {
     "no-upstream": "ignores the incoming gradient",
 }
 MOST_TRANSPOSED = 3
+USUAL_FACTORS = {"2": 2, "torch.pi / 180": math.pi / 180, "2 * torch.pi": math.tau}
 
 
 def audit(scene: Scene) -> Iterator[Fault]:
-    for check in scene.numbers.functions if scene.numbers else ():
-        name = check.function.__name__
-        function = CustomFunction.find(name, scene.program, scene.sample)
-        if check.status == "note":
-            title = f"`{name}` has a backward that is not the derivative of its forward"
-            detail = f"That looks deliberate: {check.reason}."
+    checks = scene.numbers.functions if scene.numbers else []
+    functions = {
+        c.function: CustomFunction.find(c.function.__name__, scene.program, scene.sample)
+        for c in checks
+    }
+    for check in checks:
+        function = functions[check.function]
+        purpose = check.reason if check.status == "note" else None
+        if check.status == "mismatch":
+            purpose = function and _purpose(function)
+            yield from () if purpose else [_mismatch(scene, check, function)]
+        if purpose:
+            title = f"The backward of `{check.function.__name__}` is not its forward's derivative"
+            detail = f"That looks deliberate: {purpose}."
             yield Fault(
                 "wrong-backward",
                 title,
@@ -41,8 +51,48 @@ def audit(scene: Scene) -> Iterator[Fault]:
                 detail=detail,
                 severity="note",
             )
-        elif check.status == "mismatch":
-            yield _mismatch(scene, check, function)
+    if checks and all(check.status == "ok" for check in checks):
+        yield from _wrong_in_company(scene, list(filter(None, functions.values())))
+
+
+def _purpose(function: CustomFunction) -> str | None:
+    """Signs that a backward was never meant to be the derivative."""
+    only_saved = [
+        name
+        for name in function.tensor_inputs
+        if all(called(r.parent) == "save_for_backward" for r in reads_of(name, function.forward))
+    ]
+    if only_saved:
+        return f"`{only_saved[0]}` is passed in for the backward alone"
+    tests = [{n.text for n in test.walk(ast.Name)} for test in function.backward.walk(ast.Compare)]
+    upstream = set(function.upstream)
+    if any(names & upstream for names in tests) and any(not names & upstream for names in tests):
+        return "it also looks at the sign or size of the incoming gradient"
+    return None
+
+
+def _wrong_in_company(scene: Scene, functions: list[CustomFunction]) -> Iterator[Fault]:
+    """Each call is right alone. State that is kept outside `ctx` is shared between calls."""
+    wrong = [check.leaf for check in scene.numbers.leaves if check.status == "mismatch"]
+    for function in functions if wrong else ():
+        context = function.forward.node.args.args[0].arg
+        stores = [t for s in function.forward.walk(ast.Assign) for t in targets(s)]
+        shared = [
+            t for t in stores if isinstance(t.node, ast.Attribute) and root_name(t) != context
+        ]
+        if shared:
+            renamed = [t for s in shared for t in (s, *reads_of(s.text, function.backward))]
+            edits = [site.replace(f"{context}.{site.node.attr}") for site in renamed]
+            yield Fault(
+                "wrong-backward",
+                f"`{shared[0].text}` is shared by all calls, so backward reads the last one's",
+                shared[0],
+                tensor=scene.leaf_facts(wrong[0]),
+                candidates=[
+                    Candidate(f"Keep it on `{context}`", edits, forward_only(1), numeric=True)
+                ],
+                severity="warning",
+            )
 
 
 def _mismatch(scene: Scene, check: FunctionCheck, function: CustomFunction | None) -> Fault:
@@ -108,12 +158,12 @@ def _factors(scene: Scene, function: CustomFunction, factor: float) -> Iterator[
     known: dict[str, float] = {}
     for site in function.backward.walk(ast.Name, ast.Attribute):
         sample, value = scene.sample(site), scene.objects.get(site)
-        if type(value) in (int, float):
+        if isinstance(value, (int, float)):
             known[site.text] = value
         elif sample and sample.kind == "tensor":
             known[f"{site.text}.numel()"] = math.prod(sample.shape)
             known |= {f"{site.text}.shape[{n}]": size for n, size in enumerate(sample.shape)}
-    for text, number in [("2", 2), *known.items()]:
+    for text, number in [*USUAL_FACTORS.items(), *known.items()]:
         for symbol, ratio in (("*", factor), ("/", 1 / factor)):
             if math.isclose(ratio, number, rel_tol=1e-3):
                 yield symbol, text

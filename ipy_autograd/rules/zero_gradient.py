@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from torch import Tensor
 
-from ipy_autograd.observe.events import Operation
+from ipy_autograd.observe.events import Backward, Operation, Value
 from ipy_autograd.observe.routes import (
     behind,
     leaves_behind,
@@ -18,60 +18,126 @@ from ipy_autograd.observe.scene import Scene
 from ipy_autograd.report import GraphStep
 from ipy_autograd.rewrite.estimators import straight_through
 from ipy_autograd.rewrite.expressions import spliced
-from ipy_autograd.rules.fault import Candidate, Fault, forward_only, listed, short
+from ipy_autograd.rules.fault import CHANGED_MODEL, Candidate, Fault, forward_only, listed, short
 from ipy_autograd.rules.restoring import STRAIGHT_THROUGH
+from ipy_autograd.source.calls import arguments, set_keyword
+from ipy_autograd.source.site import Site
 from ipy_autograd.torch_facts.calls import STEP_FUNCTIONS
+from ipy_autograd.torch_facts.tensors import holds, is_nonzero
 
 RANK = 4
 NORMALISERS = ("softmax", "log_softmax", "layer_norm", "normalize", "cross_entropy")
+PRODUCTS = ("matmul", "mm", "bmm", "linear", "mul", "einsum", "conv1d", "conv2d")
+ROUNDING_NOISE = 1e-4
+STEP = "It is a staircase, flat almost everywhere."
+NEAREST = "Taking the nearest pixel does not change as the position moves a little."
+ONE_WIDE = "It normalises over a dimension of size one, so its result is constant."
+SATURATED = "Every element lies outside its bounds."
 
 
 def audit(scene: Scene) -> Iterator[Fault]:
     backwards = own_backwards(scene)
-    live = {key for backward in backwards for key in backward.received - backward.zero}
-    dead = {key for backward in backwards for key in backward.zero} - live
+    received = {key for backward in backwards for key in backward.received}
+    dead = {key for key in received if all(_is_dead(backward, key) for backward in backwards)}
     for backward in backwards[:2] if dead else ():
-        passable = behind(backward.roots, lambda v: () if _is_flat(v.maker) else tracked_parents(v))
-        reachable = {id(value.tensor) for value in passable if value.is_leaf}
+        passable = behind(backward.roots, lambda v: () if _flat(v.maker) else tracked_parents(v))
+        unreached = dead - {id(value.tensor) for value in passable if value.is_leaf}
         for value in passable:
-            if value.maker and _is_flat(value.maker):
+            if value.maker and (reason := _flat(value.maker)):
                 leaves = leaves_behind([value])
-                if lost := [leaves[key] for key in leaves if key in dead - reachable]:
-                    yield _fault(scene, value.maker, lost)
+                if lost := [leaves[key] for key in leaves if key in unreached]:
+                    yield _fault(scene, value.maker, reason, lost)
+        yield from _zeros_times_zeros(scene, passable, dead)
 
 
-def _is_flat(operation: Operation | None) -> bool:
-    if operation is None or operation.within == "function":
-        return False
-    if operation.name in STEP_FUNCTIONS or operation.constants.get("rounding_mode"):
+def _is_dead(backward: Backward, key: int) -> bool:
+    if key not in backward.received - backward.zero:
         return True
-    tensor = operation.inputs[0].tensor if operation.name in NORMALISERS else None
+    numbers = backward.sketches.get(key)
+    return numbers is None or not holds(numbers, lambda n: n.abs() > ROUNDING_NOISE)
+
+
+def _flat(operation: Operation | None) -> str | None:
+    """Why an operation's derivative is zero whatever the weights are near, if it is."""
+    if operation is None or operation.within == "function" or not operation.inputs:
+        return None
+    name, given, tensor = operation.name, operation.constants, operation.inputs[0].tensor
+    if name in STEP_FUNCTIONS or given.get("rounding_mode"):
+        return STEP
+    if name == "grid_sample" and given.get("mode") == "nearest":
+        return None if operation.inputs[0].tracked else NEAREST
     if tensor is None or not tensor.dim():
-        return False
-    axis = operation.constants.get("dim", operation.constants.get(1))
-    axis = axis if type(axis) is int else 1 if operation.name == "cross_entropy" else -1
-    return -tensor.dim() <= axis < tensor.dim() and tensor.shape[axis] == 1
+        return None
+    if name in ("clamp", "clip") and tensor.numel() > 1:
+        low, high = given.get("min", given.get(1)), given.get("max", given.get(2))
+        inside = low is None or high is None or holds(tensor, lambda t: (t >= low) & (t <= high))
+        return None if inside else SATURATED
+    axis = given.get("dim", given.get(1))
+    axis = axis if type(axis) is int else 1 if name == "cross_entropy" else -1
+    is_one_wide = -tensor.dim() <= axis < tensor.dim() and tensor.shape[axis] == 1
+    return ONE_WIDE if name in NORMALISERS and is_one_wide else None
 
 
-def _fault(scene: Scene, operation: Operation, lost: list[Tensor]) -> Fault:
-    site, source = scene.site(operation), operation.inputs[0]
-    names = [scene.leaf_name(leaf) for leaf in lost]
-    is_step = operation.name not in NORMALISERS
-    candidates = []
-    operand = scene.operand(operation, source)
-    if is_step and site and operand and site.contains(operand):
-        edits = straight_through(site, operand, spliced(site, [(operand, "{}")]))
-        feeds = frozenset(filter(None, map(scene.lasting_names.of, lost)))
-        title = "Let the gradient pass straight through"
-        candidates.append(Candidate(title, edits, forward_only(1), STRAIGHT_THROUGH, True, feeds))
+def _fault(scene: Scene, operation: Operation, reason: str, lost: list[Tensor]) -> Fault:
+    site = scene.site(operation)
+    feeds = frozenset(filter(None, map(scene.lasting_names.of, lost)))
     return Fault(
         "zero-grad",
-        f"{short(site) if site else operation.name} makes the gradient of {listed(names)} zero",
+        f"{short(site)} makes the gradient of {listed(map(scene.leaf_name, lost))} zero",
         site,
         [(site, "flat here")],
         scene.leaf_facts(lost[0]),
-        candidates,
-        "" if is_step else "It normalises over a dimension of size one, so its result is constant.",
-        picture(scene, source, GraphStep(operation.name, "fault", "derivative zero")),
+        _repairs(scene, operation, site, reason, feeds) if site else (),
+        reason,
+        picture(scene, operation.inputs[0], GraphStep(operation.name, "fault", "derivative zero")),
         "warning",
     )
+
+
+def _repairs(
+    scene: Scene, operation: Operation, site: Site, reason: str, feeds: frozenset[str]
+) -> Iterator[Candidate]:
+    operand, bounds = scene.operand(operation, operation.inputs[0]), arguments(site)[-2:]
+    given = operation.constants
+    if reason == STEP and operand and site.contains(operand):
+        edits = straight_through(site, operand, spliced(site, [(operand, "{}")]))
+        title = "Let the gradient pass straight through"
+        yield Candidate(title, edits, forward_only(1), STRAIGHT_THROUGH, True, feeds)
+    elif reason == NEAREST:
+        edits, caveat = [set_keyword(site, "mode", '"bilinear"')], "Pixels are now blended."
+        yield Candidate("Sample bilinearly", edits, CHANGED_MODEL, caveat, True, feeds)
+    elif reason == SATURATED and len(bounds) == 2 and given.get(1, 0) > given.get(2, 0):
+        edits = [bounds[0].replace(bounds[1].text), bounds[1].replace(bounds[0].text)]
+        caveat = "The result was a constant, and now is not."
+        yield Candidate("Put the lower bound first", edits, CHANGED_MODEL, caveat, True, feeds)
+
+
+def _zeros_times_zeros(
+    scene: Scene, graph: dict[Value, Value | None], dead: set[int]
+) -> Iterator[Fault]:
+    """One factor of zeros is how LoRA starts. With two, neither ever moves."""
+    zeros = {id(v.tensor): v for v in graph if v.is_leaf and _is_zero_matrix(v.tensor)}
+    zeros = {key: value for key, value in zeros.items() if key in dead}
+    for value in reversed(graph) if len(zeros) > 1 else ():
+        sides = [leaves_behind([given]).keys() & zeros.keys() for given in tracked_parents(value)]
+        if value.maker and value.maker.name in PRODUCTS and sum(map(bool, sides)) > 1:
+            factors = [zeros[min(side)] for side in sides if side]
+            made = [scene.site(factor.maker) for factor in factors]
+            yield Fault(
+                "zero-grad",
+                f"{listed(map(scene.name, factors))} are both zero, so neither gets a gradient",
+                made[0],
+                [
+                    *((site, "zero from here") for site in made),
+                    (scene.site(value.maker), "multiplied here"),
+                ],
+                scene.facts(factors[0]),
+                detail="Start one of them from random values.",
+                severity="warning",
+                needs_origin=made[0] is None,
+            )
+            return
+
+
+def _is_zero_matrix(tensor: Tensor | None) -> bool:
+    return tensor is not None and tensor.dim() > 1 and not is_nonzero(tensor)

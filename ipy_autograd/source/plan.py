@@ -41,6 +41,7 @@ class Plan:
             uses = self.uses[n]
             changes = set() if n in self.superseded else uses.changes - {TRAINING}
             wanted = (uses.binds - uses.imports | changes) & needed
+            wanted |= changes & self.uses[self.last].behind - {MODES}
             needed -= uses.binds
             if wanted:
                 chosen.append(n)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, final
 
 from ipy_autograd.report import Location
 from ipy_autograd.source.text import Edit, Source
@@ -15,6 +15,7 @@ LOOPS = (ast.For, ast.While)
 ATOMS = (ast.Name, ast.Attribute, ast.Subscript, ast.Call, ast.List, ast.ListComp, ast.Dict)
 
 
+@final
 @dataclass(frozen=True)
 class Site:
     """A node of a source's tree. Text given to its edits is written as if at the left margin."""
@@ -49,6 +50,11 @@ class Site:
     @property
     def line(self) -> int:
         return getattr(self.node, "lineno", 1)
+
+    @property
+    def order(self) -> tuple[int, int]:
+        """Sorts sites as their cells ran, with files first."""
+        return self.source.key if isinstance(self.source.key, int) else -1, self.span[0]
 
     def location(self, label: str = "") -> Location:
         return self.source.location(self.line, label)

@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
+from typing import final
 
 from ipy_autograd.report import Location
 from ipy_autograd.source.typed import Reading, read_cell, read_file, split_lines
@@ -27,6 +28,7 @@ class Edit:
     text: str
 
 
+@final
 class Source:
     """`typed` is what the user wrote; `python` is the same lines with the magics taken out."""
 

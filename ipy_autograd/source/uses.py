@@ -30,6 +30,7 @@ class Uses:
     binds: set[str] = field(default_factory=set)
     imports: set[str] = field(default_factory=set)
     changes: set[str] = field(default_factory=set)
+    behind: set[str] = field(default_factory=set)  # what the names that it reads were made from
     deletes: set[str] = field(default_factory=set)
     replaces: set[str] = field(default_factory=set)
 
@@ -139,6 +140,7 @@ class _Reader:
         direct = free_names(node)
         reached = _closure(direct, self._calls_into)
         self._uses.reads |= reached - bound
+        self._uses.behind |= _closure(reached - bound, self._made_from)
         self._uses.changes |= self._changed(node) | reached & {MODES, TRAINING}
         names = {
             n.id

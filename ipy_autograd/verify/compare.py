@@ -74,31 +74,27 @@ def _numbers(value: Any) -> tuple[Shape, Tensor] | None:
 
 
 def compare(got: State, wanted: State, reference: Reference) -> Comparison:
-    close = _Closeness(reference.tolerance)
-    count = len(wanted.losses) if reference.compares == "all" else reference.backwards
-    aligned = reference.compares != "all" or len(got.losses) == count
-    losses = list(zip(got.losses, wanted.losses))[: count if aligned else 0]
+    close, whole = _Closeness(reference.tolerance), reference.compares == "all"
+    count = len(wanted.losses) if whole else reference.backwards
+    # An edit that joins or splits backwards leaves only the final state to compare.
+    losses = list(zip(got.losses, wanted.losses))[
+        : 0 if whole and len(got.losses) != count else count
+    ]
     differing = [f"loss {n}" for n, (a, b) in enumerate(losses, 1) if not all(map(close, a, b))]
-    values, gradients = [], set()
-    if reference.compares != "losses":
-        graded = len(losses) - (reference.compares == "start")
-        for a, b in list(zip(got.per_backward, wanted.per_backward))[: max(graded, 0)]:
-            known = got.gradients.keys() & wanted.gradients.keys()
-            for name in (a.keys() | b.keys()) & known - reference.ignored:
-                gradients.add(name)
-                differing += [] if close(a.get(name), b.get(name)) else [f"{name}.grad"]
-    if reference.compares == "all":
-        values = list(_shared_paths(got, wanted))
-        differing += [
-            path
-            for path in values
-            if path not in reference.ignored and not _same_value(path, got, wanted, close)
-        ]
-        for name in wanted.gradients.keys() & set(values) - reference.ignored:
-            a, b = got.gradients.get(name), wanted.gradients[name]
-            gradients |= set() if b is None else {name}
-            lost = name not in got.gradients and name not in reference.ignored
-            differing += [] if close(a, b) and not lost else [f"{name}.grad"]
+    graded = {"all": len(losses), "start": max(len(losses) - 1, 0)}.get(reference.compares, 0)
+    known = got.gradients.keys() & wanted.gradients.keys() - reference.ignored
+    pairs = [
+        (name, ours.get(name), theirs.get(name))
+        for ours, theirs in list(zip(got.per_backward, wanted.per_backward))[:graded]
+        for name in (ours.keys() | theirs.keys()) & known
+    ]
+    values = set(_shared_paths(got, wanted)) - reference.ignored if whole else set()
+    differing += [path for path in values if not _same_value(path, got, wanted, close)]
+    for name in wanted.gradients.keys() & values:
+        pairs.append((name, got.gradients.get(name), wanted.gradients[name]))
+        differing += [f"{name}.grad"] * (name not in got.gradients)  # it is no leaf any more
+    differing += [f"{name}.grad" for name, ours, theirs in pairs if not close(ours, theirs)]
+    gradients = {name for name, _, theirs in pairs if theirs is not None}
     return Comparison(len(values), len(gradients), len(losses), tuple(dict.fromkeys(differing)))
 
 

@@ -28,7 +28,7 @@ class Permit(TorchFunctionMode):
     A write that may not happen in place goes to a stand-in, which takes the tensor's place in
     every later call until the next backward. What else to `allow`: "retain" the graph, give an
     "expand" memory of its own, take the "mean" of a loss, give "zeros" for unused inputs, use
-    "plain-attention", keep "all-grads", save tensors with "no-hooks", and leave out dropout with "no-dropout".
+    "plain-attention", keep "all-grads", save tensors with "no-hooks", or have "no-dropout".
     """
 
     def __init__(self, locator: Locator, allow: frozenset[str], untracked: frozenset[str]) -> None:

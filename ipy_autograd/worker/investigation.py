@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import math
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
 from ipy_autograd.observe.routes import own_backwards
 from ipy_autograd.observe.rows import gradient_rows
+from ipy_autograd.observe.updates import updates
 from ipy_autograd.options import raise_limit
 from ipy_autograd.report import Fix
 from ipy_autograd.rules import registry
-from ipy_autograd.rules.fault import Fault
+from ipy_autograd.rules.fault import Fault, short
 from ipy_autograd.sandbox.guard import Sandbox
 from ipy_autograd.verify.search import Search
 from ipy_autograd.verify.stage import Stage, observe
@@ -72,6 +74,16 @@ class Investigation:
             nans=job.kind == "nan-grad",
             numeric=job.check is not None,
         )
+        yield from self._narrow_then_wide(narrow, first)
+        if self._obstacle and job.kind == "second-backward" and job.plan.repeats:
+            # It may be an earlier run of this very cell that freed the graph.
+            latest = {max(job.plan.repeats)}
+            plan = replace(job.plan, repeats=job.plan.repeats - latest)
+            twice = replace(narrow, plan=replace(plan, superseded=plan.superseded - latest))
+            yield twice, replace(first, cells=twice.cells(job.program))
+
+    def _narrow_then_wide(self, narrow: Stage, first: Trial) -> Iterator[tuple[Stage, Trial]]:
+        job = self._job
         if first.cells == job.plan.everything:
             yield narrow, first
             return
@@ -148,6 +160,10 @@ class Investigation:
     def _publish(self, outcome: Outcome, faults: list[Fault], numbers: bool) -> None:
         job, scene = self._job, outcome.scene
         notes = ["The replay ran on the CPU."] * self._run.maps_devices
+        stepped = Counter(scene.site(s.operation) for s in updates(scene) if s.optimizer)
+        for site, times in stepped.most_common(1) if not job.check else ():
+            count = "once" if times == 1 else f"{times} times"
+            notes.append(f"The failed cell had already stepped {count}, at {short(site)}.")
         if self._run.skipped:
             notes.append(f"Left out of the replay: {'; '.join(list(self._run.skipped)[:3])}.")
         if job.check and numbers:

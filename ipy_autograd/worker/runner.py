@@ -166,7 +166,10 @@ class Runner:
 
     def _watch(self, trial: Trial) -> Watch:
         most = self._job.limits.graph_limit
-        return Watch(trial.traced, trial.saves, trial.nans, most, None, KEPT_BYTES * trial.traced)
+        texts = (trial.program.sources[n].python for n in self._job.plan.everything)
+        only_grad = trial.numeric and not any(".backward(" in text for text in texts)
+        kept = KEPT_BYTES * trial.traced
+        return Watch(trial.traced, trial.saves, trial.nans, most, None, kept, only_grad)
 
     def _audit(self, trial: Trial, namespace: dict[str, Any]) -> NumericAudit | None:
         if not trial.numeric:

@@ -1,0 +1,303 @@
+"""One small notebook for each way in which a rule can go. `# <-` marks the line at fault.
+
+Each row is (kind, the cell, what must hold once the fix has been applied and run).
+"""
+
+import pytest
+
+SETUP = """import math
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import nn
+x, y = torch.randn(8, 3), torch.randn(8, 1)
+labels = torch.arange(8) % 2
+net = nn.Sequential(nn.Linear(3, 4), nn.Tanh(), nn.Linear(4, 1))
+opt = torch.optim.SGD(net.parameters(), lr=0.1)
+w = torch.tensor([0.5, -1.0, 2.0], requires_grad=True)
+def same(a, b):
+    return torch.allclose(a, torch.as_tensor(b), atol=1e-5)"""
+
+ERRORS = {
+    "augmented write after an activation": (
+        "saved-modified",
+        "w.grad = None\nh = w.exp()\nh += 1  # <-\nh.sum().backward()",
+        "same(w.grad, w.exp())",
+    ),
+    "a write that leaks into another name": (
+        "saved-modified",
+        "w.grad = None\nroot = w.exp()\ntotal = root\ntotal += 1  # <-\ntotal.sum().backward()",
+        "same(root, w.exp()) and same(total, w.exp() + 1)",
+    ),
+    "in-place layer": (
+        "saved-modified",
+        "m = nn.Sequential(nn.Linear(3, 2), nn.Sigmoid(), nn.ReLU(True))  # <-\n"
+        "m(x).sum().backward()",
+        "not m[2].inplace",
+    ),
+    "step before backward": (
+        "saved-modified",
+        "for _ in range(3):\n    loss = F.mse_loss(net(x), y)\n    opt.step()  # <-\n"
+        "    loss.backward()",
+        "loss < F.mse_loss(0 * y, y) + 1",
+    ),
+    "initialising a weight": (
+        "leaf-inplace",
+        "net[0].weight[0] = 0  # <-\nnet(x).sum().backward()",
+        "net[0].weight.is_leaf and not net[0].weight[0].any()",
+    ),
+    "projection after a step": (
+        "leaf-inplace",
+        "for _ in range(3):\n    opt.zero_grad()\n    net(x).sum().backward()\n    opt.step()\n"
+        "    net[0].weight.clamp_(-0.1, 0.1)  # <-",
+        "net[0].weight.abs().max() <= 0.1",
+    ),
+    "masked write to an input at the top level": (
+        "leaf-inplace",
+        "w[w < 0] = 0  # <-\n(w * 3).sum().backward()",
+        "same(w.grad, [3.0, 0.0, 3.0]) and w[1] == -1",
+    ),
+    "a piece of a chunk": (
+        "view-inplace",
+        "a, b, c = (w * 1).chunk(3)\na *= 2  # <-\n(a + b + c).sum().backward()",
+        "same(w.grad, [2.0, 1.0, 1.0])",
+    ),
+    "out= in a forward pass": (
+        "out-arg",
+        "out = torch.empty(3)\ntorch.mul(w, 2, out=out)  # <-\nout.sum().backward()",
+        "same(w.grad, 2.0)",
+    ),
+    "recurrent state": (
+        "second-backward",
+        "cell = nn.LSTMCell(3, 2)\nstate = None\nfor _ in range(3):\n"
+        "    state = cell(x, state)  # <-\n    state[0].sum().backward()",
+        "cell.weight_hh.grad.any()",
+    ),
+    "two losses on one forward pass": (
+        "second-backward",
+        "w.grad = None\nh = w.exp()\nh.sum().backward()  # <-\n(2 * h).sum().backward()",
+        "same(w.grad, 3 * w.exp())",
+    ),
+    "a total that is never reset": (
+        "second-backward",
+        "total = 0\nfor _ in range(3):\n    for row in x:\n"
+        "        total = total + net(row).square().sum()  # <-\n"
+        "    opt.zero_grad()\n    total.backward()\n    opt.step()",
+        "total.requires_grad",
+    ),
+    "a loss rebuilt from a number": (
+        "no-grad-path",
+        "loss = torch.tensor(w.square().sum().item())  # <-\nloss.backward()",
+        "same(w.grad, 2 * w)",
+    ),
+    "a matrix of tracked numbers": (
+        "no-grad-path",
+        "m = torch.tensor([[w[0].cos(), 0.0], [1.0, w[1]]])  # <-\nm.sum().backward()",
+        "same(w.grad, [-math.sin(0.5), 1.0, 0.0])",
+    ),
+    "a threshold before the loss": (
+        "no-grad-path",
+        "p = net(x).sigmoid()\n"
+        "loss = F.binary_cross_entropy((p > 0.5).float(), y.sigmoid())  # <-\nloss.backward()",
+        "net[0].weight.grad.any()",
+    ),
+    "a decorated forward pass": (
+        "no-grad-path",
+        "@torch.no_grad()  # <-\ndef predict():\n    return net(x)\npredict().sum().backward()",
+        "same(net[2].bias.grad, 8.0)",
+    ),
+    "an update that rebinds the weight": (
+        "no-grad-path",
+        "v = torch.zeros(1, requires_grad=True)\nfor _ in range(30):\n"
+        "    (v - 2).square().sum().backward()\n    with torch.no_grad():\n"
+        "        v = v - 0.3 * v.grad  # <-",
+        "same(v, 2.0) and v.is_leaf",
+    ),
+    "plotting a list of losses": (
+        "numpy",
+        "seen = []\nfor _ in range(2):\n    seen.append(w.sum())\nmean = np.mean(seen)  # <-",
+        "mean == 1.5",
+    ),
+    "a scaled leaf": (
+        "grad-none",
+        "v = torch.ones(2, requires_grad=True) * 3  # <-\nv.square().sum().backward()\n"
+        "step = 0.1 * v.grad",
+        "same(step, 0.6) and v.is_leaf",
+    ),
+    "zeroing before the first backward": (
+        "grad-none",
+        "for _ in range(2):\n    w.grad.zero_()  # <-\n    w.sum().backward()",
+        "same(w.grad, 1.0)",
+    ),
+    "an input that is not tracked": (
+        "grad-none",
+        "image = torch.randn(1, 3)  # <-\nnet(image).sum().backward()\nmap_ = image.grad.abs()",
+        "map_.shape == (1, 3) and map_.any()",
+    ),
+    "tracking asked for after the forward pass": (
+        "unused-input",
+        "t = torch.rand(4, 3)\nu = net(t).sum()\nt.requires_grad_(True)  # <-\n"
+        "(du,) = torch.autograd.grad(u, t, create_graph=True)\ndu.square().sum().backward()",
+        "du.any()",
+    ),
+    "an optimizer over a cast": (
+        "non-leaf-optimizer",
+        "z = torch.ones(2, requires_grad=True).double()  # <-\nfit = torch.optim.SGD([z], lr=0.5)\n"
+        "z.sum().backward()\nfit.step()",
+        "z.tolist() == [0.5, 0.5]",
+    ),
+    "assigning over a parameter": (
+        "parameter-assign",
+        "net[2].bias = torch.ones(1)  # <-\nnet(x).sum().backward()",
+        "net[2].bias.item() == 1 and net[2].bias is opt.param_groups[0]['params'][-1]",
+    ),
+    "a loss for each example": (
+        "non-scalar",
+        "loss = w * 3\nloss.backward()  # <-",
+        "same(w.grad, 1.0)",
+    ),
+    "a parameter of whole numbers": (
+        "integer-grad",
+        "k = nn.Parameter(torch.tensor([1, 2]))  # <-\nk.square().sum().backward()",
+        "same(k.grad, [2.0, 4.0])",
+    ),
+    "an object array": (
+        "tensor-conversion",
+        "table = np.array([1.5, '2'], dtype=object)\nt = torch.from_numpy(table)  # <-",
+        "t.tolist() == [1.5, 2.0]",
+    ),
+    "an expanded tensor": (
+        "overlap",
+        "rows = (w * 1).expand(2, 3)\nrows += x[:2]  # <-\nrows.sum().backward()",
+        "same(w.grad, 2.0)",
+    ),
+    "features from inference mode": (
+        "inference-tensor",
+        "with torch.inference_mode():  # <-\n    f = x * 2\n(f @ w).sum().backward()",
+        "same(w.grad, 2 * x.sum(0))",
+    ),
+}
+
+SILENT = {
+    "a penalty taken with item": (
+        "no-grad-path",
+        "w.grad = None\npenalty = w.square().sum().item()  # <-\n(w.sum() + 0.5 * penalty).backward()",
+        "same(w.grad, 1 + w)",
+    ),
+    "a weight through math": (
+        "no-grad-path",
+        "s = torch.zeros((), requires_grad=True)\nscale = math.exp(s)  # <-\n"
+        "(w * scale).sum().backward()",
+        "same(s.grad, 1.5)",
+    ),
+    "a loss made a leaf again": (
+        "no-grad-path",
+        "loss = w.square().sum().detach().requires_grad_()  # <-\nloss.backward()",
+        "same(w.grad, 2 * w)",
+    ),
+    "a sign": (
+        "zero-grad",
+        "w.grad = None\nbits = w.sign()  # <-\n(bits * 2).sum().backward()",
+        "same(w.grad, 2.0) and bits.tolist() == [1, -1, 1]",
+    ),
+    "the root of zero": (
+        "nan-grad",
+        "w.grad = None\nsize = (w - w.detach()).square().sum().sqrt()  # <-\nsize.add(w[0]).backward()",
+        "same(w.grad, [1.0, 0.0, 0.0])",
+    ),
+    "the logarithm of a softmax": (
+        "nan-grad",
+        "w.grad = None\nlog_p = (w * 100).softmax(0).log()  # <-\n(-log_p[1]).backward()",
+        "same(w.grad, [0.0, -100.0, 100.0])",
+    ),
+    "a write through data": (
+        "data-write",
+        "w.grad = None\nh = w.exp()\nh.data.mul_(2)  # <-\nh.sum().backward()",
+        "same(w.grad, 2 * w.exp())",
+    ),
+    "no zero_grad": (
+        "stale-grad",
+        "for _ in range(3):\n    net(x).sum().backward()  # <-\n    opt.step()",
+        "same(net[2].bias.grad, 8.0)",
+    ),
+    "zero_grad before the step": (
+        "cleared-grad",
+        "before = net[2].bias.item()\nnet(x).sum().backward()\nopt.zero_grad()  # <-\nopt.step()",
+        "abs(net[2].bias.item() - before + 0.8) < 1e-5",
+    ),
+    "a temperature in no optimizer": (
+        "not-optimized",
+        "heat = nn.Parameter(torch.ones(()))\nfit = torch.optim.SGD(net.parameters(), lr=0.1)  # <-\n"
+        "F.mse_loss(net(x) * heat, y).backward()\nfit.step()",
+        "heat != 1",
+    ),
+    "a backward without its factor": (
+        "wrong-backward",
+        "class Cube(torch.autograd.Function):\n    @staticmethod\n    def forward(ctx, t):\n"
+        "        ctx.save_for_backward(t)\n        return t ** 3\n    @staticmethod\n"
+        "    def backward(ctx, g):\n        (t,) = ctx.saved_tensors\n"
+        "        return g * t ** 2  # <-\nw.grad = None\nCube.apply(w).sum().backward()",
+        "same(w.grad, 3 * w ** 2)",
+    ),
+}
+
+CORRECT = {
+    "a weight from item": "loss = net(x).square().mean()\n(loss / loss.item()).backward()",
+    "pseudo-labels": "s = net(x).repeat(1, 2) * w[:2]\nF.cross_entropy(s, s.argmax(1)).backward()",
+    "a detached target": "F.mse_loss(net(x), net(x.flip(0)).detach()).backward()",
+    "straight through": "(w + (w.round() - w).detach()).square().sum().backward()",
+    "accumulation": "for n in range(4):\n    net(x).sum().backward()\n    if n % 2:\n"
+    "        opt.step()\n        opt.zero_grad()",
+    "an update by hand": "for _ in range(3):\n    w.square().sum().backward()\n"
+    "    w.data -= 0.1 * w.grad\n    w.grad.zero_()",
+}
+
+
+def check(nb, kind, cell, holds):
+    line = next(n for n, text in enumerate(cell.split("\n"), 1) if text.endswith("# <-"))
+    assert (nb.finding.kind, nb.finding.culprit.cell, nb.finding.culprit.line) == (kind, 2, line)
+    nb.apply()
+    assert nb.shell.ev(holds), nb.cells
+
+
+@pytest.mark.parametrize(("kind", "cell", "holds"), ERRORS.values(), ids=ERRORS)
+def test_an_error_is_located_and_repaired(nb, kind, cell, holds):
+    assert not nb.run(SETUP, cell).success
+    check(nb, kind, cell, holds)
+
+
+@pytest.mark.parametrize(("kind", "cell", "holds"), SILENT.values(), ids=SILENT)
+def test_a_silent_fault_is_located_and_repaired(nb, kind, cell, holds):
+    cell = f"%%gradcheck\nopt.zero_grad()\n{cell}"
+    nb.run(SETUP, cell).raise_error()
+    check(nb, kind, cell, holds)
+    assert not nb.alarms
+
+
+@pytest.mark.parametrize("cell", CORRECT.values(), ids=CORRECT)
+def test_correct_code_raises_no_alarm(nb, cell):
+    nb.run(SETUP, f"%%gradcheck\n{cell}").raise_error()
+    assert not nb.alarms
+    assert any(row.status == "ok" for row in nb.report.gradients)
+
+
+def test_a_modelling_decision_is_never_verified(nb):
+    nb.run(SETUP, "net.requires_grad_(False)\nnet(x).sum().backward()")
+    assert nb.finding.culprit.line == 1
+    assert nb.finding.options
+    assert not any(fix.status == "verified" for fix in nb.finding.fixes)
+
+
+def test_a_cell_that_is_run_twice_is_explained(nb):
+    nb.run(SETUP, "loss = w.exp().sum()", "loss.backward()", "loss.backward()")
+    assert nb.finding.kind == "second-backward"
+    assert nb.finding.culprit.cell in (2, 3, 4)
+    assert 2 in {place.cell for place in nb.finding.related}
+
+
+def test_the_columns_that_are_not_numbers_are_named(nb):
+    table = "import pandas as pd\ndf = pd.DataFrame({'size': [1.0, 2.0], 'town': ['Ulm', 'Rom']})"
+    nb.run(SETUP, table, "torch.tensor(df.values)")
+    assert "`town`" in nb.finding.explanation and "Ulm" in nb.finding.explanation
+    assert "`size`" not in nb.finding.explanation
+    assert not any(fix.status == "verified" for fix in nb.finding.fixes)

@@ -1,0 +1,97 @@
+"""The verifier must refuse fixes that run without error and are wrong."""
+
+import json
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from ipy_autograd.session import Session
+
+MASKED = """import torch
+signal = torch.randn(3, 8, requires_grad=True)
+def energy(values):
+    values[values < 0] = 0
+    return (values ** 2 + values).sum()"""
+CHANNELS = """batch = gain * 2
+for ch in range(2):
+    level, peak = batch[ch].mean(), batch[ch].max()
+    for r in range(4):
+        if batch[ch][r] > level:
+            batch[ch][r] = peak
+batch.pow(2).sum().backward()"""
+COUNTS = """import torch
+counts = torch.tensor([3.0, 0.0, 1.0], requires_grad=True)
+def damped(x):
+    x[x > 0] = x[x > 0].log()
+    return x.sum()"""
+TRAINING = """for _ in range(5):
+    loss = ((w * 2 - 3) ** 2).sum()
+    loss.backward()
+    w -= 0.1 * w.grad
+    w.grad = None"""
+
+
+@pytest.fixture
+def verdicts(nb, tmp_path_factory):
+    def put(cells, *rewrites):
+        session = Session.current
+        session.settings.time_limit = 0
+        assert not nb.run(*cells).success
+        job = session.prepare(session.record.cells[len(cells)])
+        driver = Path(__file__).with_name("try_fixes.py")
+        command = [sys.executable, driver, tmp_path_factory.mktemp("scratch")]
+        done = subprocess.run(command, input=pickle.dumps((job, rewrites)), capture_output=True)
+        assert done.returncode == 0, done.stderr.decode()
+        return json.loads(done.stdout)
+
+    return put
+
+
+def test_a_hidden_write_to_a_leaf_in_the_forward_pass_is_refused(verdicts):
+    write = "values[values < 0] = 0"
+    through_data, untracked, right = verdicts(
+        [MASKED, "energy(signal).backward()"],
+        (1, write, "values.data[values < 0] = 0"),
+        (1, write, f"with torch.no_grad(): {write}"),
+        (1, write, "values = torch.where(values < 0, 0.0, values)"),
+    )
+    assert "`signal.grad` differs" in through_data
+    assert "`signal.grad` differs" in untracked
+    assert right == "verified"
+
+
+def test_a_stop_that_the_fix_adds_is_refused(verdicts):
+    detached, through_data, right = verdicts(
+        ["import torch\ngain = torch.randn(2, 4, requires_grad=True)", CHANNELS],
+        (2, ".max()", ".max().detach()"),
+        (2, "batch[ch][r] = peak", "batch.data[ch][r] = peak"),
+        (2, ".max()", ".clone().max()"),
+    )
+    assert "`gain.grad` differs" in detached
+    assert "`gain.grad` differs" in through_data
+    assert right == "verified"
+
+
+def test_a_where_whose_unused_branch_gives_nan_is_refused(verdicts):
+    write = "x[x > 0] = x[x > 0].log()"
+    single, double = verdicts(
+        [COUNTS, "damped(counts).backward()"],
+        (1, write, "x = torch.where(x > 0, x.log(), x)"),
+        (1, write, "x = torch.where(x > 0, torch.where(x > 0, x, 1.0).log(), x)"),
+    )
+    assert "`counts` gets NaN or Inf" in single
+    assert double == "verified"
+
+
+def test_an_update_that_stalls_the_training_is_refused(verdicts):
+    update = "w -= 0.1 * w.grad"
+    on_a_copy, right = verdicts(
+        ["import torch\nw = torch.zeros(2, requires_grad=True)", TRAINING],
+        (2, update, "w.clone().sub_(0.1 * w.grad)"),
+        (2, update, f"with torch.no_grad(): {update}"),
+    )
+    assert "differs" in on_a_copy
+    assert right == "verified"
