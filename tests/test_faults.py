@@ -181,7 +181,8 @@ ERRORS = {
 SILENT = {
     "a penalty taken with item": (
         "no-grad-path",
-        "w.grad = None\npenalty = w.square().sum().item()  # <-\n(w.sum() + 0.5 * penalty).backward()",
+        "w.grad = None\npenalty = w.square().sum().item()  # <-\n"
+        "(w.sum() + 0.5 * penalty).backward()",
         "same(w.grad, 1 + w)",
     ),
     "a weight through math": (
@@ -202,7 +203,8 @@ SILENT = {
     ),
     "the root of zero": (
         "nan-grad",
-        "w.grad = None\nsize = (w - w.detach()).square().sum().sqrt()  # <-\nsize.add(w[0]).backward()",
+        "w.grad = None\nsize = (w - w.detach()).square().sum().sqrt()  # <-\n"
+        "size.add(w[0]).backward()",
         "same(w.grad, [1.0, 0.0, 0.0])",
     ),
     "the logarithm of a softmax": (
@@ -227,7 +229,8 @@ SILENT = {
     ),
     "a temperature in no optimizer": (
         "not-optimized",
-        "heat = nn.Parameter(torch.ones(()))\nfit = torch.optim.SGD(net.parameters(), lr=0.1)  # <-\n"
+        "heat = nn.Parameter(torch.ones(()))\n"
+        "fit = torch.optim.SGD(net.parameters(), lr=0.1)  # <-\n"
         "F.mse_loss(net(x) * heat, y).backward()\nfit.step()",
         "heat != 1",
     ),

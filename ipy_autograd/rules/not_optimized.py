@@ -126,7 +126,7 @@ def _repairs(
 
 
 def _last_change(scene: Scene, orphans: Mapping[str, Tensor], made: Site) -> Site | None:
-    """The last statement before the training that changes the model after its optimizer was made."""
+    """The last statement that changes the model between its optimizer and its training."""
     roots, last = {re.split(r"[.\[]", name)[0] for name in orphans}, None
     statements = [s for s in scene.program.walk(ast.stmt) if isinstance(s.parent.node, ast.Module)]
     for statement in (s for s in statements if s.order > made.order):
