@@ -91,7 +91,7 @@ def _suspect(
         found = missing_gradient(site, frame)
         return (found[0].at(found[0].node.value).text, found[1]) if found else None
     if roots:
-        return names.of(roots[0]) or "the loss", roots[0]
+        return names.of(roots[0]) or "loss", roots[0]
     test = SUSPECTS.get(kind)
     if test is None:
         return None

@@ -128,15 +128,14 @@ class Sharing:
         since = self.scene.trace.operations[self.first.index : self.second.index]
         if any(operation.stack == maker.stack for operation in since):
             return "carried"
-        if self.first.stack == self.second.stack and self.in_loop(maker):
-            return "carried"
         cells = [
             site.source for o in (self.first, self.second) for site in self.scene.stack(o)[-1:]
         ]
         if len(set(cells)) == 2 and cells[0].typed == cells[1].typed:  # one cell, run twice
             return "once"
-        repeats = self.first.stack == self.second.stack or self.in_loop(self.first)
-        return "once" if repeats and self.updated and not self.in_loop(maker) else "two losses"
+        repeats = self.in_loop(self.first) and not self.in_loop(maker)
+        repeats = repeats or self.first.stack == self.second.stack
+        return "once" if repeats and self.updated else "two losses"
 
 
 def _index(value: Value) -> int:

@@ -101,6 +101,8 @@ def _recomputed(sharing: Sharing, culprit: Site | None) -> Iterator[Candidate]:
     for node in getattr(culprit.scope.node, "decorator_list", ()) if culprit else ():
         if culprit and (decorator := culprit.at(node)).text.endswith("cached_property"):
             yield replace(base, edits=[decorator.replace("property")])
+    if culprit and (guard := _cache_test(culprit.statement)):
+        yield replace(base, edits=[guard.replace(text_of([guard.at(n) for n in guard.node.body]))])
     if culprit and getattr(culprit.scope.node, "name", "") == "__init__":
         made = dict.fromkeys(beside(scene, maker, culprit) for maker in makers)
         statements = [s for s in made if s and isinstance(s.node, ast.Assign)]
@@ -113,6 +115,16 @@ def _recomputed(sharing: Sharing, culprit: Site | None) -> Iterator[Candidate]:
         if all(statement.source is anchor.source for statement in statements):
             yield replace(base, edits=[*removed(statements), insertion])
         yield replace(base, edits=[insertion])
+
+
+def _cache_test(statement: Site) -> Site | None:
+    """The `if self.table is None:` that lets a statement run the first time only."""
+    guard = statement.parent
+    if not isinstance(guard.node, ast.If) or guard.node.orelse:
+        return None
+    test = guard.at(guard.node.test).text
+    kept = (target.text.partition("[")[0].rpartition(".")[2] for target in targets(statement))
+    return guard if any(name in test for name in kept) else None
 
 
 def _outside(statement: Site, anchor: Site) -> Site:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ipy_autograd.observe.routes import own_backwards
-from ipy_autograd.rules.fault import Candidate, Reference
+from ipy_autograd.rules.fault import Candidate, Fault, Reference
 from ipy_autograd.source.program import Program
 from ipy_autograd.verify.compare import Comparison, compare, state_of
 from ipy_autograd.verify.trial import Outcome, Run, describe_error
@@ -22,9 +22,10 @@ class Unproven(Exception):
 
 @dataclass(frozen=True)
 class Link:
-    """One edit of a fix, with the program that it was made to."""
+    """One edit of a fix, with the program that it was made to and the fault that it is for."""
 
     before: Program
+    fault: Fault
     candidate: Candidate
 
 

@@ -47,15 +47,16 @@ class Search:
             except Unproven as doubt:
                 self._keep(longer, edited, str(doubt))
                 continue
-            if longer[-1].candidate.is_guess and _is_same_place(next_fault, fault):
+            if _leads_nowhere(next_fault, longer):
+                self.refusals.append(f"{longer[-1].candidate.title}: then {next_fault.title}")
                 continue
-            if not _is_other_fault(next_fault, fault, program):
+            if not _is_other_fault(next_fault, program):
                 later.append((next_fault, edited, longer))
             elif fix := self.find(next_fault, edited, longer):
                 return fix
             else:
                 self._keep(longer, edited, f"another fault remains: {next_fault.title}")
-        fixes = (self.find(*state) for state in later if _key(state[0]) != _key(fault))
+        fixes = (self.find(*state) for state in later)
         return next(filter(None, fixes), None)
 
     def _edits(
@@ -71,7 +72,7 @@ class Search:
             key = (candidate.reference.meaning, *(change.source for change in changes))
             if changes and key not in self._tried and len(self._tried) < MOST_TRIES:
                 self._tried.add(key)
-                yield (*chain, Link(program, candidate)), edited
+                yield (*chain, Link(program, fault, candidate)), edited
 
     def _try(self, chain: Chain, program: Program) -> Outcome:
         numeric = any(link.candidate.numeric for link in chain) or self._base.numeric
@@ -143,6 +144,17 @@ def _key(fault: Fault) -> tuple[str, str, str]:
     return fault.kind, statement.text if statement else "", fault.title
 
 
+def _leads_nowhere(new: Fault, chain: Chain) -> bool:
+    """Whether the last edit left a fault in place, brought one back, or cut the graph itself."""
+    last = chain[-1]
+    if any(_key(new) == _key(link.fault) and _count(new) >= _count(link.fault) for link in chain):
+        return True
+    if last.candidate.is_guess and _is_same_place(new, last.fault):
+        return True
+    newly_cut = new.kind == "no-grad-path" and last.fault.kind != new.kind
+    return newly_cut and not _is_other_fault(new, last.before)
+
+
 def _is_same_place(new: Fault, old: Fault) -> bool:
     """Whether two faults lie in one function, and say the same or follow a guess at an error."""
     if new.culprit is None or old.culprit is None:
@@ -152,9 +164,9 @@ def _is_same_place(new: Fault, old: Fault) -> bool:
     return scopes[0] == scopes[1] and (same_subject or old.severity == "error")
 
 
-def _is_other_fault(new: Fault, old: Fault, before: Program) -> bool:
+def _is_other_fault(new: Fault, before: Program) -> bool:
     """Whether it lies in code that the edit did not touch, and so was there all along."""
-    if new.culprit is None or _key(new) == _key(old) and _count(new) >= _count(old):
+    if new.culprit is None:
         return False
     source = before.sources.get(new.culprit.source.key)
     return source is not None and _key(new)[1] in source.python
