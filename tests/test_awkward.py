@@ -267,3 +267,11 @@ def test_code_for_an_accelerator_replays_on_the_cpu(nb, moves):
         nb.run(f"{moves}\nnet(x).sum().backward()")
     assert nb.fix
     assert "The replay ran on the CPU." in nb.report.notes
+
+
+def test_a_leaf_that_is_lost_in_a_move_is_found(nb):
+    cell = "v = torch.ones(2, requires_grad=True).cuda()\nv.sum().backward()\nv.grad.norm()"
+    with OnCpu():
+        nb.run(IMPORTS, cell)
+    assert (nb.finding.kind, nb.finding.culprit.line) == ("grad-none", 1)
+    assert nb.fix.edits[0].source.startswith("v = torch.ones(2).cuda().requires_grad_()")

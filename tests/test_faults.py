@@ -106,6 +106,19 @@ ERRORS = {
         "@torch.no_grad()  # <-\ndef predict():\n    return net(x)\npredict().sum().backward()",
         "same(net[2].bias.grad, 8.0)",
     ),
+    "a prediction beside its target under no_grad": (
+        "no-grad-path",
+        "teacher = nn.Linear(3, 1)\nwith torch.no_grad():  # <-\n    guess = net(x)\n"
+        "    goal = teacher(x)\nF.mse_loss(guess, goal).backward()",
+        "teacher.weight.grad is None and net[0].weight.grad.any()",
+    ),
+    "a weight that is cached on first use": (
+        "second-backward",
+        "scale = None\nfor _ in range(3):\n    if scale is None:\n"
+        "        scale = net[2].bias.exp()  # <-\n    opt.zero_grad()\n"
+        "    (scale * x).square().mean().backward()\n    opt.step()",
+        "net[2].bias.grad.any()",
+    ),
     "an update that rebinds the weight": (
         "no-grad-path",
         "v = torch.zeros(1, requires_grad=True)\nfor _ in range(30):\n"

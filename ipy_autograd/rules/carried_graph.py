@@ -12,7 +12,7 @@ from ipy_autograd.observe.scene import Scene
 from ipy_autograd.observe.sharing import Sharing
 from ipy_autograd.rewrite.detaching import stored_detached
 from ipy_autograd.rules.fault import Candidate, Fault, Reference, forward_only
-from ipy_autograd.rules.old_graphs import (
+from ipy_autograd.rules.shared.old_graphs import (
     OLD_GRAPH_ERRORS,
     before_the_error,
     old_graph,

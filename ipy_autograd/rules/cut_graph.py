@@ -10,9 +10,9 @@ from ipy_autograd.observe.events import Value
 from ipy_autograd.observe.lost_routes import lost_routes, meant_to_train
 from ipy_autograd.observe.routes import behind, parents
 from ipy_autograd.observe.scene import Scene
-from ipy_autograd.rules import tracking
 from ipy_autograd.rules.fault import Fault, short
-from ipy_autograd.rules.restoring import cut_fault
+from ipy_autograd.rules.shared import tracking
+from ipy_autograd.rules.shared.restoring import cut_fault
 from ipy_autograd.source.calls import called
 
 KINDS = ("no-grad-path", "checkpoint-untracked", "hook-untracked")

@@ -12,7 +12,7 @@ from ipy_autograd.observe.scene import Scene
 from ipy_autograd.report import GraphStep
 from ipy_autograd.rewrite.blocks import moved_after
 from ipy_autograd.rules.fault import CHANGED_MODEL, Candidate, Fault, forward_only, short
-from ipy_autograd.rules.writes import cloned_at, write_site
+from ipy_autograd.rules.shared.writes import cloned_at, write_site
 from ipy_autograd.source.calls import (
     argument,
     arguments,

@@ -10,7 +10,7 @@ from dataclasses import replace
 from ipy_autograd.observe.scene import Scene
 from ipy_autograd.rewrite.custom_function import DERIVED, CustomFunction
 from ipy_autograd.rules.fault import CHANGED_MODEL, Candidate, Fault, short
-from ipy_autograd.rules.tracking import until_the_error
+from ipy_autograd.rules.shared.tracking import until_the_error
 from ipy_autograd.source.site import Site
 from ipy_autograd.source.text import Edit
 

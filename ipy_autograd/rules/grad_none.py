@@ -11,9 +11,9 @@ from ipy_autograd.observe.lost_routes import lost_routes
 from ipy_autograd.observe.routes import behind, parents
 from ipy_autograd.observe.scene import Scene
 from ipy_autograd.rewrite.blocks import moved_after
-from ipy_autograd.rules import tracking
 from ipy_autograd.rules.fault import PERMITTED, Candidate, Fault, Reference, short
-from ipy_autograd.rules.restoring import cut_fault
+from ipy_autograd.rules.shared import tracking
+from ipy_autograd.rules.shared.restoring import cut_fault
 from ipy_autograd.source.calls import assigned, receiver, targets
 from ipy_autograd.source.site import Site
 from ipy_autograd.source.text import Edit

@@ -6,7 +6,7 @@ import ast
 
 from ipy_autograd.observe.scene import Scene
 from ipy_autograd.rules.fault import Candidate, Fault, Reference
-from ipy_autograd.rules.writes import cloned_at
+from ipy_autograd.rules.shared.writes import cloned_at
 from ipy_autograd.source.modes import grad_switch
 from ipy_autograd.source.site import Site
 from ipy_autograd.source.text import Edit

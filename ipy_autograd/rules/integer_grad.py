@@ -7,7 +7,7 @@ from dataclasses import replace
 from ipy_autograd.observe.cuts import CutFinder
 from ipy_autograd.observe.scene import Scene
 from ipy_autograd.rules.fault import CHANGED_MODEL, Candidate, Fault, Reference, short
-from ipy_autograd.rules.restoring import cut_fault
+from ipy_autograd.rules.shared.restoring import cut_fault
 from ipy_autograd.source.calls import arguments, called, keyword, receiver, set_keyword
 
 KINDS = ("integer-grad",)

@@ -7,6 +7,7 @@ in the forward pass must go to a new tensor, so that gradients still reach the l
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -16,8 +17,8 @@ from ipy_autograd.observe.scene import Scene
 from ipy_autograd.report import GraphStep
 from ipy_autograd.rewrite.blocks import under
 from ipy_autograd.rewrite.writes import target_of
-from ipy_autograd.rules import writes
 from ipy_autograd.rules.fault import PERMITTED, Candidate, Fault, Reference, short
+from ipy_autograd.rules.shared import writes
 from ipy_autograd.source.calls import called, calls_in, drop_keyword, receiver, root_name
 from ipy_autograd.source.site import Site
 from ipy_autograd.source.text import Edit
@@ -38,18 +39,16 @@ def diagnose(scene: Scene) -> Fault | None:
     leaf = root or _leaf_sharing(scene, target) or target
     name, flags = scene.name(leaf, operation), writes.inplace_flags(scene, operation)
     role = _role(scene, operation, write, leaf)
-    what = (
-        "is given `out=` while autograd is tracking"
-        if scene.kind == "out-arg"
-        else (f"writes into `{name}`, a leaf that requires grad")
-    )
+    what = f"writes into `{name}`, a leaf that requires grad"
+    if scene.kind == "out-arg":
+        what = "is given `out=` while autograd is tracking"
     return Fault(
         scene.kind,
         f"{short(write)} {what}",
         flags[0] if flags else write,
         [(scene.origin(leaf), "made here"), (write, "written here")],
         scene.facts(target, operation),
-        _untracked(scene, write, role) if role else _tracked(scene, operation, write, leaf),
+        _untracked(write, role) if role else _tracked(scene, operation, write, leaf),
         detail=f"This write is {role or 'part of the forward pass'}.",
         graph=picture(scene, target, GraphStep(operation.name, "fault", "writes in place")),
         needs_origin=not role and leaf.original.maker is None and not leaf.is_parameter,
@@ -62,7 +61,7 @@ def _leaf_sharing(scene: Scene, view: Value) -> Value | None:
 
 
 def _role(scene: Scene, operation: Operation, write: Site, leaf: Value) -> str | None:
-    """ "an update", "an initialisation", or None for a write whose result a loss is made from."""
+    """What the write is for, or None if a loss is made from its result."""
     others = [value for value in operation.inputs if value.memory is not leaf.memory]
     if any(map(depends_on_gradient, others)):
         return "an update"
@@ -74,15 +73,19 @@ def _role(scene: Scene, operation: Operation, write: Site, leaf: Value) -> str |
         return None
     if _follows_backward(stack):
         return "an update"
-    if _constant_origin(scene, leaf) and not _is_trained(scene, leaf, stack):
+    if _constant_origin(scene, leaf) and not _is_trained(scene, leaf):
         return None
     if not leaf.is_leaf:  # the `out=` of a call
         is_stored = leaf.original.maker is None and not isinstance(write.scope.node, ast.Module)
         return "an update" if is_stored else None
     if any(site.loops and _differentiates(site.loops[-1]) for site in stack):
-        return "an update" if _is_trained(scene, leaf, stack) and _is_clamp(operation) else None
+        # A function that is called for its effect alone is meant to change the weight for good.
+        lasts = (
+            _is_clamp(operation) or len(stack) > 1 and isinstance(stack[1].parent.node, ast.Expr)
+        )
+        return "an update" if lasts and _is_trained(scene, leaf) else None
     from_leaves = leaves_behind(value for value in others if value.tracked)
-    is_weight = leaf.is_parameter or _is_trained(scene, leaf, stack)
+    is_weight = leaf.is_parameter or _is_trained(scene, leaf)
     if is_weight and (not from_leaves or leaf.is_parameter):
         return "an initialisation"
     return None
@@ -124,17 +127,13 @@ def _follows_backward(stack: list[Site]) -> bool:
     return False
 
 
-def _is_trained(scene: Scene, leaf: Value, stack: list[Site]) -> bool:
+def _is_trained(scene: Scene, leaf: Value) -> bool:
     """Whether an optimizer or a hand-written update is meant for it."""
     names = {scene.name(leaf), scene.names.of(leaf.tensor)} - {None}
     if leaf.is_parameter or any(id(leaf.tensor) in held for _, held in scene.optimizers):
         return True
     for call in scene.program.walk(ast.Call):
-        optimizes = "optim" in call.at(call.node.func).text or called(call) in (
-            "SGD",
-            "Adam",
-            "AdamW",
-        )
+        optimizes = re.search("optim|SGD|Adam", call.at(call.node.func).text)
         if optimizes and names & {name.text for name in call.walk(ast.Name)}:
             return True
     reads = (a for a in scene.program.walk(ast.Attribute) if a.node.attr == "grad" and a.loops)
@@ -155,7 +154,7 @@ def _constant_origin(scene: Scene, leaf: Value) -> list[Edit]:
     return [call.remove() if isinstance(call.parent.node, ast.Expr) else call.replace(owner.text)]
 
 
-def _untracked(scene: Scene, write: Site, role: str) -> Iterator[Candidate]:
+def _untracked(write: Site, role: str) -> Iterator[Candidate]:
     """Neighbouring writes to the same thing go under one `no_grad`."""
     statement = write.statement
     block = statement.block
@@ -187,7 +186,7 @@ def _tracked(scene: Scene, operation: Operation, write: Site, leaf: Value) -> It
     yield from writes.without_flags(writes.inplace_flags(scene, operation))
     name = scene.name(leaf, operation)
     wants_gradient = any(f"{name}.grad" in s.python for s in scene.program.sources.values())
-    flag = [] if wants_gradient or _is_trained(scene, leaf, []) else _constant_origin(scene, leaf)
+    flag = [] if wants_gradient or _is_trained(scene, leaf) else _constant_origin(scene, leaf)
     if flag:
         reference = replace(PERMITTED, edits=flag)
         for candidate in writes.out_of_place(scene, write, reference):

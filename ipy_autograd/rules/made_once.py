@@ -13,7 +13,7 @@ from ipy_autograd.observe.sharing import Sharing, beside
 from ipy_autograd.rewrite.blocks import removed, text_of
 from ipy_autograd.rewrite.detaching import as_property
 from ipy_autograd.rules.fault import Candidate, Fault, Reference, forward_only
-from ipy_autograd.rules.old_graphs import (
+from ipy_autograd.rules.shared.old_graphs import (
     OLD_GRAPH_ERRORS,
     before_the_error,
     old_graph,

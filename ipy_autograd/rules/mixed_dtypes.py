@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ipy_autograd.observe.scene import Scene
 from ipy_autograd.rules.fault import Candidate, Fault
-from ipy_autograd.rules.tracking import until_the_error
+from ipy_autograd.rules.shared.tracking import until_the_error
 from ipy_autograd.torch_facts.calls import is_loss
 from ipy_autograd.torch_facts.tensors import dtype_name
 

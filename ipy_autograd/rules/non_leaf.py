@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from ipy_autograd.observe.events import Value
 from ipy_autograd.observe.scene import Scene
 from ipy_autograd.rewrite.detaching import stored_detached
-from ipy_autograd.rules import tracking
 from ipy_autograd.rules.fault import CHANGED_MODEL, Candidate, Fault, Reference, short
+from ipy_autograd.rules.shared import tracking
 from ipy_autograd.source.calls import assigned, fresh_name, reads_of, receiver, targets
 from ipy_autograd.source.site import Site
 

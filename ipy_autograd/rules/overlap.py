@@ -8,8 +8,8 @@ from dataclasses import replace
 
 from ipy_autograd.observe.events import Operation, Value
 from ipy_autograd.observe.scene import Scene
-from ipy_autograd.rules import writes
 from ipy_autograd.rules.fault import PERMITTED, Candidate, Fault, Reference, short
+from ipy_autograd.rules.shared import writes
 from ipy_autograd.source.site import Site
 from ipy_autograd.torch_facts.calls import EXPANSIONS
 from ipy_autograd.torch_facts.tensors import is_expanded, read

@@ -13,8 +13,8 @@ from ipy_autograd.observe.sharing import beside
 from ipy_autograd.report import GraphStep
 from ipy_autograd.rewrite.blocks import moved_after
 from ipy_autograd.rewrite.writes import target_of
-from ipy_autograd.rules import writes
 from ipy_autograd.rules.fault import Candidate, Fault, Reference, short
+from ipy_autograd.rules.shared import writes
 from ipy_autograd.source.calls import reads_of
 from ipy_autograd.source.site import Site
 from ipy_autograd.source.text import Edit

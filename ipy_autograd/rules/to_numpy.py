@@ -11,7 +11,8 @@ from ipy_autograd.observe.lost_routes import lost_routes
 from ipy_autograd.observe.scene import Scene
 from ipy_autograd.rewrite.detaching import detached
 from ipy_autograd.rules.fault import Candidate, Fault, Reference, forward_only, short
-from ipy_autograd.rules.restoring import RECHECK, detour_edits
+from ipy_autograd.rules.shared.detours import detour_edits
+from ipy_autograd.rules.shared.restoring import RECHECK
 from ipy_autograd.source.calls import called, receiver
 from ipy_autograd.source.site import Site
 from ipy_autograd.source.text import Edit

@@ -11,9 +11,9 @@ from ipy_autograd.observe.events import Value
 from ipy_autograd.observe.routes import behind, parents
 from ipy_autograd.observe.scene import Scene
 from ipy_autograd.rewrite.blocks import moved_before
-from ipy_autograd.rules import tracking
 from ipy_autograd.rules.fault import CHANGED_MODEL, Candidate, Fault, Reference, short
-from ipy_autograd.rules.restoring import cut_fault
+from ipy_autograd.rules.shared import tracking
+from ipy_autograd.rules.shared.restoring import cut_fault
 from ipy_autograd.source.calls import (
     argument,
     assigned,

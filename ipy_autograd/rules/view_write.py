@@ -10,8 +10,8 @@ from ipy_autograd.observe.routes import behind, parents, picture
 from ipy_autograd.observe.scene import Scene
 from ipy_autograd.report import GraphStep
 from ipy_autograd.rewrite.blocks import moved_after, within, without_switch
-from ipy_autograd.rules import writes
 from ipy_autograd.rules.fault import Candidate, Fault, short
+from ipy_autograd.rules.shared import writes
 from ipy_autograd.source.modes import grad_switch
 from ipy_autograd.source.site import Site
 from ipy_autograd.torch_facts.calls import MULTIPLE_VIEWS

@@ -19,7 +19,7 @@ from ipy_autograd.report import GraphStep
 from ipy_autograd.rewrite.estimators import straight_through
 from ipy_autograd.rewrite.expressions import spliced
 from ipy_autograd.rules.fault import CHANGED_MODEL, Candidate, Fault, forward_only, listed, short
-from ipy_autograd.rules.restoring import STRAIGHT_THROUGH
+from ipy_autograd.rules.shared.hard_decisions import STRAIGHT_THROUGH
 from ipy_autograd.source.calls import arguments, set_keyword
 from ipy_autograd.source.site import Site
 from ipy_autograd.torch_facts.calls import STEP_FUNCTIONS

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import weakref
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext
 from functools import wraps
@@ -11,6 +12,7 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
+from ipy_autograd.torch_facts.tensors import is_tensor, read
 from ipy_autograd.worker.restore import without_workers
 
 ACCELERATOR = re.compile(r"(cuda|mps|xpu)(:\d+)?$")
@@ -18,26 +20,42 @@ MOVES = ("to", "_parse_to")
 MENTIONED = re.compile(r"""\.cuda\(|\.to\(\d|["'](cuda|mps|xpu)\b""")
 
 
-def _on_cpu(value: Any) -> Any:
+def _on_cpu(value: Any, may_be_number: bool = False) -> Any:
+    """`x.to(0)` names a GPU by its number."""
     if isinstance(value, torch.device) and ACCELERATOR.match(value.type):
         return torch.device("cpu")
-    return "cpu" if isinstance(value, str) and ACCELERATOR.match(value) else value
+    is_named = isinstance(value, str) and ACCELERATOR.match(value)
+    return "cpu" if is_named or may_be_number and type(value) is int else value
 
 
 class OnCpu(TorchFunctionMode):
+    """A real move makes a copy, which is no leaf. So the first move of a tensor that this run
+    made on the host is a copy here too; where an older tensor lives is not known."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._on_host: weakref.WeakSet[Any] = weakref.WeakSet()
+
     def __torch_function__(
         self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
-        if func in (torch.Tensor.cuda, torch.Tensor.pin_memory):
+        name, kwargs = getattr(func, "__name__", ""), kwargs or {}
+        if name == "pin_memory":
             return args[0]
-        mapped = {name: _on_cpu(value) for name, value in (kwargs or {}).items()}
-        if isinstance(mapped.get("device"), int):
-            mapped["device"] = "cpu"
+        mapped = {key: _on_cpu(value, key == "device") for key, value in kwargs.items()}
         if mapped.get("pin_memory"):
             mapped["pin_memory"] = False
-        if getattr(func, "__name__", "") in MOVES:  # `x.to(0)` names a GPU by its number
-            args = ["cpu" if type(value) is int else value for value in args]
-        return func(*map(_on_cpu, args), **mapped)
+        given = [_on_cpu(value, name in MOVES) for value in args]
+        pairs = zip((*args, *kwargs.values()), (*given, *mapped.values()))
+        names_device = name == "cuda" or any(old is not new for old, new in pairs)
+        result = args[0] if name == "cuda" else func(*given, **mapped)
+        storage = read(result, "untyped_storage") if is_tensor(result) else None
+        if storage is not None and not names_device and not any(map(is_tensor, args)):
+            self._on_host.add(storage)
+        moves = names_device and name in ("cuda", "to") and result is args[0]
+        return (
+            result.clone() if moves and storage is not None and storage in self._on_host else result
+        )
 
 
 def install() -> None:
