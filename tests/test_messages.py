@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 import torch
 from torch import nn
-from torch.autograd import forward_ad, functional, grad, gradcheck
+from torch.autograd import forward_ad, functional, grad, gradcheck, gradgradcheck
 from torch.multiprocessing.reductions import reduce_tensor
 from torch.utils.checkpoint import checkpoint
 
@@ -39,6 +39,14 @@ TRIGGERS = [
     ("not-differentiable", "(x // 2).sum().backward()"),
     ("not-differentiable", "x.unique().sum().backward()"),
     ("not-differentiable", "nn.functional.nll_loss(x[None], t[:1].long(), weight=h)"),
+    (
+        "not-differentiable",
+        "gradgradcheck(lambda a: d.scatter_reduce(0, t.long(), a, 'prod'), d - 1)",
+    ),
+    (
+        "not-differentiable",
+        "gradgradcheck(lambda a: d.index_reduce(0, t.long(), a, 'prod'), d - 1)",
+    ),
     ("complex-loss", "(h * 1j).sum().backward()"),
     ("backward-arguments", "h.sum().backward(inputs=[])"),
     ("backward-arguments", "grad(h.sum(), [])"),
@@ -49,6 +57,8 @@ TRIGGERS = [
     ("leaf-inplace", "x += 1"),
     ("no-grad-view", "torch.no_grad()(lambda: h[:2])().add_(1)"),
     ("no-grad-view", "inferred(lambda: h[:2])().add_(1)"),
+    ("no-grad-view", "torch.no_grad()(lambda: t[:2])().requires_grad_()[:1].add_(1)"),
+    ("no-grad-view", "inferred(lambda: t[:2])().requires_grad_()[:1].add_(1)"),
     ("view-inplace", "for row in h: row += 1"),
     ("function-view", "function(lambda c, a: a)(h).add_(1)"),
     ("overlap", "t[1:].copy_(t[:2])"),
@@ -102,6 +112,10 @@ TRIGGERS = [
     ("function-dirty", "function(lambda c, a: c.mark_dirty(a) or a * 2)(h)"),
     ("gradcheck-failed", "gradcheck(torch.sin, x)"),
     ("gradcheck-input", "gradcheck(torch.sin, t)"),
+    ("gradcheck-input", "gradcheck(lambda a: a[a >= 1], d)"),
+    ("gradcheck-input", "gradcheck(lambda a: a.float() if a.min() < 1 else a * 2, d)"),
+    ("gradcheck-input", "gradcheck(torch.sin, d, check_backward_ad=False)"),
+    ("gradcheck-input", "gradcheck(torch.sin, d, check_batched_forward_grad=True)"),
     ("forward-ad", "forward_ad.make_dual(t, t)"),
     ("forward-ad", "with forward_ad.dual_level(): forward_ad.make_dual(t, t[:2])"),
     ("forward-ad", "with forward_ad.dual_level(), forward_ad.dual_level(): pass"),
@@ -123,6 +137,10 @@ TRIGGERS = [
     (None, "t.long().mul_(0.5)"),
     (None, "torch.tensor([[1], [1, 2]])"),
     (None, "torch.tensor(None)"),
+    (None, "(t * 1j).conj().numpy()"),
+    (None, "x.view(torch.float64)"),
+    (None, "x.imag"),
+    (None, "function(double)(x, scale=2)"),
     (None, "torch.gradient(t[:1])"),
     (None, "nn.Module()(t)"),
 ]
@@ -134,11 +152,16 @@ QUOTED = [
     ("checkpoint-grad", "Checkpointing is not compatible with .grad() or when an `inputs`"),
     ("numpy", "Can't call numpy() on Variable that requires grad. Use var.detach().numpy()"),
     ("leaf-inplace", "a leaf Variable that requires grad has been used in an in-place operation."),
+    ("not-differentiable", "batch_norm does not support 3rd+ order derivatives."),
+    ("gradcheck-input", "MKLDNN inputs are not support for forward AD gradcheck."),
+    ("gradcheck-input", "MKLDNN inputs are not supported for forward AD gradcheck."),
+    ("out-arg", "tensordot(): the 'out' tensor was specified and requires gradients, and its"),
     ("rnn-eval", "cudnn RNN backward can only be called in training mode"),
     ("ddp-unused", "Expected to have finished reduction in the prior iteration before starting"),
     ("fork", "Unable to handle autograd's threading in combination with fork-based"),
     ("empty-optimizer", "Process 1 failed:\nValueError: optimizer got an empty parameter list"),
     (None, ""),
+    (None, "expected 1 arguments, got 2 instead"),
     (None, "the cache was modified by an inplace operation"),
     (None, "this plot works only for scalar outputs"),
     (None, "walked through the graph a second time"),
@@ -159,6 +182,7 @@ def run(source):
     names |= {"torch": torch, "nn": nn, "np": np, "pd": pd, "copy": copy, "grad": grad}
     names |= {"functional": functional, "forward_ad": forward_ad, "gradcheck": gradcheck}
     names |= {"checkpoint": checkpoint, "reduce_tensor": reduce_tensor}
+    names |= {"d": x.detach().double().requires_grad_(), "gradgradcheck": gradgradcheck}
     names |= {"inferred": torch.inference_mode(), "double": lambda ctx, a, *rest: a * 2}
     exec(source, names)
 
@@ -166,7 +190,8 @@ def run(source):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(("kind", "source"), TRIGGERS)
 def test_error_raised_by_torch(kind, source):
-    with pytest.raises((RuntimeError, ValueError, TypeError, AttributeError, IndexError)) as raised:
+    errors = (RuntimeError, ValueError, TypeError, AttributeError, IndexError, AssertionError)
+    with pytest.raises(errors) as raised:
         run(source)
     assert recognise(str(raised.value)) == kind
 

@@ -70,6 +70,7 @@ FUNCTIONS = {
             "Keep numbers, shapes and flags as attributes: `ctx.scale = scale`.",
             "Return and save `x.view_as(x)` in place of the input itself.",
             "Read `ctx.saved_tensors` once in `backward`.",
+            "For any other setting on `ctx`, keep to the limit that the message names.",
         ),
         false_cure="Keeping tensors as `ctx` attributes too skips the check for in-place changes.",
     ),
@@ -105,14 +106,16 @@ FUNCTIONS = {
         false_cure="Raising `atol` until the check passes also passes wrong gradients.",
     ),
     "gradcheck-input": Advice(
-        title="`torch.autograd.gradcheck` cannot use these inputs or outputs",
+        title="`torch.autograd.gradcheck` cannot use these inputs, outputs or options",
         explanation=(
-            "It needs dense outputs, and inputs that do not overlap in memory, at least one of "
-            "which requires grad."
+            "It needs inputs that do not overlap in memory, at least one of which requires grad, "
+            "and dense outputs that keep their shape and dtype when an input moves a little."
         ),
         options=(
             "Pass `x.detach().double().contiguous().requires_grad_()`, and call `.to_dense()` "
             "on sparse outputs.",
+            "If a mask or a branch decides the output's shape, check away from its threshold.",
+            "If the message names a `check_` option, turn on the mode that it needs.",
         ),
         at_raise=True,
     ),
@@ -238,6 +241,7 @@ TRANSFORMS = {
             "Give a custom Function `generate_vmap_rule = True`, and replace batch norm by "
             "group norm.",
         ),
+        at_raise=True,
     ),
     "torch-func": Advice(
         title="The function does something that `torch.func` cannot transform",
@@ -252,6 +256,7 @@ TRANSFORMS = {
             "Pass parameters and buffers through `torch.func.functional_call`.",
             "Give a custom Function a `setup_context` method.",
         ),
+        at_raise=True,
     ),
     "forward-ad": Advice(
         title="Forward-mode differentiation cannot handle this",

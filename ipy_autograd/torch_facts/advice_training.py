@@ -85,8 +85,8 @@ FLAGS = {
     "autograd-attribute": Advice(
         title="One of autograd's own attributes was set in a way that it does not allow",
         explanation=(
-            "`grad_fn`, `is_leaf` and the hook tables follow from how a tensor was made, and "
-            "`requires_grad` is a plain bool."
+            "`grad_fn`, `is_leaf`, the version counter and the hook tables follow from what was "
+            "done to a tensor, and `requires_grad` is a plain bool."
         ),
         options=(
             "Use `.detach()` to drop a history, `.requires_grad_(True)` to start one and "
