@@ -4,7 +4,11 @@ BIN := .venv/bin
 PYTEST := -m pytest -q
 CONDA := micromamba create --yes --quiet --override-channels --channel conda-forge
 
+.PHONY: demo bench cases
 .PHONY: test lint test-install test-browser test-stacks test-old test-ipython7 test-python310
+
+demo: .venv/.base
+	$(BIN)/python scripts/run_demo.py
 
 test: .venv/.base
 	$(BIN)/python $(PYTEST) -n 2
@@ -14,6 +18,15 @@ lint: .venv/.base
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+# The scorer needs Linux and Python 3.11 or later.
+cases: .venv/.base
+	$(BIN)/python benchmarks/gate.py
+
+bench: .venv/.base
+	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/score.py --peers benchmarks/cases
+	$(BIN)/python benchmarks/score.py benchmarks/cases
 
 test-install: .venv/.base
 	$(BIN)/python $(PYTEST) -m install

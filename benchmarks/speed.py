@@ -1,0 +1,221 @@
+"""Times the extension beside the plain traceback, detect_anomaly and torch.autograd.gradcheck.
+
+speed.py [SECTION ...]     loop, load, errors, cold, gradcheck, growth (default: all)
+
+Both sides of every ratio are measured in the same run, in turns. Linux, Python 3.11+.
+"""
+
+import argparse
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache
+from importlib.metadata import version
+from multiprocessing import get_context
+from pathlib import Path
+from statistics import median
+
+import stopwatch
+
+CASES = Path(__file__).resolve().parent / "cases"
+COLD_CASES = 5
+
+TRAINING = """import torch
+from torch import nn
+net = nn.Sequential(*(layer for _ in range(4) for layer in (nn.Linear(64, 64), nn.ReLU())))
+optimizer, x, y = torch.optim.SGD(net.parameters(), 1e-3), torch.randn(32, 64), torch.randn(32, 64)
+"""
+LOOP = """for _ in range(200):
+    optimizer.zero_grad()
+    nn.functional.mse_loss(net(x), y).backward()
+    optimizer.step()"""
+
+# No dropout, which torch.autograd.gradcheck cannot take.
+ENCODER = """import copy, torch
+from torch import nn
+from torch.func import functional_call
+model = nn.TransformerEncoder(
+    nn.TransformerEncoderLayer(128, 4, 512, dropout=0.0, activation="gelu"), 6
+)
+x, y = torch.randn(32, 8, 128), torch.randn(32, 8, 128)"""
+STEP = "model.zero_grad()\nnn.functional.mse_loss(model(x), y).backward()"
+PEER = """wide = copy.deepcopy(model).double()
+names, weights = zip(*wide.named_parameters())
+def loss_of(*weights):
+    out = functional_call(wide, dict(zip(names, weights)), x.double())
+    return nn.functional.mse_loss(out, y.double())
+assert torch.autograd.gradcheck(loss_of, weights, fast_mode=True)"""
+SPOILED = "model.layers[3].linear1.weight"
+WRONG_STEP = f"""class Squash(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, weight):
+        ctx.save_for_backward(weight)
+        return weight.tanh()
+
+    @staticmethod
+    def backward(ctx, grad):
+        (weight,) = ctx.saved_tensors
+        return 1.01 * grad * (1 - weight.tanh() ** 2)
+
+model.zero_grad()
+squashed = {{"layers.3.linear1.weight": Squash.apply({SPOILED})}}
+nn.functional.mse_loss(functional_call(model, squashed, x), y).backward()"""
+
+
+def apart(job, *args):
+    """Run a job in a new process, in an empty folder, with its output hidden."""
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        ProcessPoolExecutor(1, get_context("spawn"), _move_in, (folder,)) as pool,
+    ):
+        return pool.submit(job, *args).result()
+
+
+def _move_in(folder: str) -> None:
+    os.chdir(folder)
+    os.environ["IPYTHONDIR"] = folder
+    for descriptor in (1, 2):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
+
+
+def row(what: str, figure: str, target: str = "", met: bool = True) -> None:
+    verdict = f"{target}: {'met' if met else 'MISSED'}" if target else ""
+    print(f"  {what:<44}{figure:<40}{verdict}".rstrip(), flush=True)
+
+
+def ms(seconds: float) -> str:
+    return f"{1000 * seconds:.0f} ms"
+
+
+@cache
+def failing_notebooks() -> list[list[str]]:
+    """The cases that raise, but for `stress_*`, which are slow or change the process on purpose."""
+    from score import load
+
+    cases = (load(path) for path in sorted(CASES.glob("*.py")))
+    return [c.cells for c in cases if c.expect == "error" and not c.name.startswith("stress")]
+
+
+def loop() -> None:
+    print("A healthy loop of 200 steps, CPU time against not loaded")
+    loaded, anomaly = apart(stopwatch.healthy_loop, TRAINING, LOOP, 80)
+    row("loaded", f"{loaded:.3f}x", "at most 1.01x", loaded <= 1.01)
+    row("detect_anomaly", f"{anomaly:.1f}x")
+
+
+def load() -> None:
+    print("%load_ext, median of 3 new processes")
+    ours, imported, torch = zip(*(apart(stopwatch.loading) for _ in range(3)))
+    share = median(a / b for a, b in zip(ours, torch))
+    row("imports torch", "yes" if any(imported) else "no", "no", not any(imported))
+    figure = f"{share:.3f}x ({ms(median(ours))} / {ms(median(torch))})"
+    row("against import torch", figure, "under 0.1x", share < 0.1)
+
+
+def errors() -> None:
+    found = apart(stopwatch.warm_errors, failing_notebooks())
+    fixed = [case["end"] for case in found if case["verified"]]
+    plain, card, anomaly = (median(c[k] for c in found) for k in ("traceback", "card", "anomaly"))
+    print(f"From the error, warm worker, median of {len(found)} cases")
+    row("plain traceback", ms(plain))
+    row("traceback and first card", f"{ms(card)} ({card / plain:.1f}x)", "under 50 ms", card < 0.05)
+    row("the cell again under detect_anomaly", f"{ms(anomaly)} ({anomaly / plain:.1f}x)")
+    figure = f"{ms(median(fixed))} ({median(fixed) / plain:.0f}x)"
+    row(f"verified fix ({len(fixed)} cases)", figure, "under 1 s", median(fixed) < 1)
+
+
+def cold() -> None:
+    notebooks, found = failing_notebooks(), []
+    for cells in notebooks[:: len(notebooks) // COLD_CASES][:COLD_CASES]:
+        imports = re.findall(r"(?m)^(?:import|from) (?:torch|numpy|pandas)\b.*", "\n".join(cells))
+        start = time.perf_counter()
+        # The time that Python takes to shut down is no part of starting it.
+        code = "\n".join([*imports, "import os; os._exit(0)"])
+        subprocess.run([sys.executable, "-c", code], check=True)
+        python = time.perf_counter() - start
+        found.append(apart(stopwatch.first_error, cells) | {"python": python})
+    fixed = [case for case in found if case["verified"]]
+    extra = median(case["end"] - case["python"] for case in fixed)
+    print(f"From a session's first error, cold worker, median of {len(found)} cases")
+    row("plain traceback", ms(median(case["traceback"] for case in found)))
+    row("traceback and first card", ms(median(case["card"] for case in found)))
+    row("starting Python with the case's imports", ms(median(case["python"] for case in fixed)))
+    figure = f"{ms(median(case['end'] for case in fixed))} ({extra:+.2f} s)"
+    row(f"verified fix ({len(fixed)} cases)", figure, "at most +1 s", extra <= 1)
+
+
+def gradcheck() -> None:
+    print("%%gradcheck on a 6-layer TransformerEncoder, warm worker, median of 3 rounds")
+    found = apart(stopwatch.audits, ENCODER, STEP, WRONG_STEP, PEER, 3)
+    row("torch.autograd.gradcheck(fast_mode=True)", ms(median(found["peer"])))
+    ratios = {k: median(p / t for p, t in zip(found["peer"], found[k])) for k in ("bare", "ours")}
+    figures = {k: f"{ms(median(found[k]))} ({ratio:.1f}x faster)" for k, ratio in ratios.items()}
+    row("the bare cell", figures["bare"])
+    row("%%gradcheck, whole cell", figures["ours"], "at least 10x", ratios["ours"] >= 10)
+    good = list(found["healthy"].values()).count("ok")
+    row("rows ok", f"{good} of {len(found['healthy'])}", "all 72", good == 72)
+    named = [name for name, status in found["wrong"].items() if status != "ok"]
+    alone = named == [SPOILED] and found["wrong"][named[0]] == "mismatch"
+    row("named when one gradient is 1% off", ", ".join(named[:3]) or "none", "that one", alone)
+
+
+def sized(operations: int = 1, history: int = 0, layers: int = 1, unrelated: int = 0) -> list[str]:
+    """A notebook with one fault. A layer has a million parameters; `unrelated` is in megabytes."""
+    setup = f"""import torch
+from torch import nn
+net = nn.Sequential(*(nn.Linear(1000, 1000) for _ in range({layers})))
+x = torch.randn(2, 1000)"""
+    fault = f"""y = net(x)[:, :4]
+for _ in range({operations}):
+    y = y.sin()
+y = y.exp()
+y += 1
+y.sum().backward()"""
+    filler = (f"note_{n} = {n} + 1" for n in range(history))
+    return [setup, f"archive = torch.ones({unrelated}, 1 << 18)", *filler, fault]
+
+
+def growth() -> None:
+    print("Ten times the size: error to verified fix, and the rise in peak memory")
+    for label, key, size in (
+        ("graph, 1,000 to 10,000 operations", "operations", 1000),
+        ("history, 100 to 1,000 cells", "history", 100),
+        ("parameters, 2 to 20 million", "layers", 2),
+        ("unrelated data, 100 to 1,000 MB", "unrelated", 100),
+    ):
+        small, large = apart(stopwatch.growth, sized(**{key: size}), sized(**{key: 10 * size}))
+        slower, larger = large[0] / small[0], large[1] / small[1]
+        most = 1.25 if key == "unrelated" else 10
+        met = max(slower, larger) <= most and small[2] and large[2]
+        figure = f"{slower:.1f}x ({ms(large[0])}), {larger:.1f}x ({large[1]:.0f} MB)"
+        row(label, figure, f"at most {most}x", met)
+
+
+SECTIONS = {job.__name__: job for job in (loop, load, errors, cold, gradcheck, growth)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))
+    chosen = parser.parse_args().sections or SECTIONS
+    if unknown := set(chosen) - set(SECTIONS):
+        parser.error(f"no such section: {min(unknown)}")
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    cores = len(os.sched_getaffinity(0))
+    print(f"{model[1] if model else 'Unknown CPU'}, {cores} cores, {stopwatch.THREADS} for torch")
+    print(
+        f"Python {sys.version.split()[0]}, torch {version('torch')}, IPython {version('ipython')}"
+    )
+    start = time.perf_counter()
+    for name in chosen:
+        print()
+        SECTIONS[name]()
+    print(f"\nMeasured in {time.perf_counter() - start:.0f} s.")
+
+
+if __name__ == "__main__":
+    main()
