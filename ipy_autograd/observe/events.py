@@ -146,3 +146,4 @@ class Trace:
     failed: Operation | None = None
     backward_count: int = 0
     overflowed: bool = False
+    cut_off: int | None = None  # from this index on, only backwards and steps were recorded

@@ -9,7 +9,7 @@ from typing import Any
 from torch import Tensor
 
 from ipy_autograd.observe.events import Memory, Operation, Value
-from ipy_autograd.torch_facts.tensors import is_trainable
+from ipy_autograd.torch_facts.tensors import is_trainable, read
 
 
 class Ledger:
@@ -50,13 +50,20 @@ class Ledger:
         value.flag = tracked
         if tracked and not is_leaf and maker and not maker.grad_enabled and earlier is None:
             value.tracked = maker.within == "function" or maker.name == "apply"
-        memory.first = memory.first or value
+        if memory.first is None or is_leaf and not memory.first.tracked:
+            memory.first = value  # a Parameter takes over the plain tensor that it was made from
         self._values[id(tensor)] = value
         if is_leaf:
             self._leaves[id(tensor)] = tensor
         elif self._keep_bytes and earlier is None:
             self._keep(tensor)
         return value
+
+    def note_leaves(self, tensors: list[Tensor]) -> None:
+        """All that is kept of a call that is not recorded. This may be called anywhere."""
+        for tensor in tensors:
+            if id(tensor) not in self._leaves and read(tensor, "is_leaf") and is_trainable(tensor):
+                self._leaves[id(tensor)] = tensor
 
     def memory(self, tensor: Tensor) -> Memory:
         try:

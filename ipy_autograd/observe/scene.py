@@ -185,13 +185,14 @@ class Scene:
         known = self.names.of(value.tensor)
         if known and value.is_leaf:
             return known
-        spellings = [*(self.operands(at, value) if at else ())]
-        spellings += [s.site for s in self.sightings_of(value) if not s.is_container]
-        texts = [site.text for site in spellings if isinstance(site.node, NAMING)]
+        operands = [*(self.operands(at, value) if at else ())]
+        seen = [s.site for s in self.sightings_of(value) if not s.is_container]
+        texts = [site.text for site in operands if isinstance(site.node, NAMING)]
+        texts += [site.text for site in seen if isinstance(site.node, (ast.Name, ast.Attribute))]
         if origin := self.origin(value):
             is_whole = getattr(origin.statement.node, "value", None) is origin.node
             texts += [target.text for target in targets(origin.statement) if is_whole]
-        texts += [known or "", *(site.text for site in spellings)]
+        texts += [known or "", *(site.text for site in (*operands, *seen))]
         fitting = (
             text for text in texts if text and len(text) <= LONGEST_NAME and "\n" not in text
         )

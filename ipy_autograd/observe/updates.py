@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from torch.nn import Parameter
+
 from ipy_autograd.observe.events import Backward, Step
 from ipy_autograd.observe.routes import depends_on_gradient, own_backwards
 from ipy_autograd.observe.scene import Scene
+from ipy_autograd.torch_facts.tensors import parameters_of
 
 
 def updates(scene: Scene) -> list[Step]:
@@ -29,3 +32,21 @@ def updates(scene: Scene) -> list[Step]:
 def timeline(scene: Scene) -> list[Backward | Step]:
     events: list[Backward | Step] = [*updates(scene), *own_backwards(scene)]
     return sorted(events, key=lambda event: event.operation.index)
+
+
+def left_out(scene: Scene) -> set[int]:
+    """Leaves that get gradients while a model is trained, and that nothing ever changes.
+
+    An optimizer that holds no Parameter works on an input, through a network that is fixed.
+    """
+    steps = updates(scene)
+    weights = (p for step in steps if step.optimizer for p in parameters_of(step.optimizer))
+    if not any(isinstance(weight, Parameter) for weight in weights):
+        return set()
+    held = {key for _, keys in scene.optimizers for key in keys}
+    held |= {key for step in steps for key in step.held}
+    backwards = own_backwards(scene)
+    later = scene.trace.operations[backwards[0].operation.index :] if backwards else []
+    changed = (value.memory.first for operation in later for value in operation.written)
+    held |= {id(value.tensor) for value in changed if value}
+    return {key for backward in backwards for key in backward.received} - held

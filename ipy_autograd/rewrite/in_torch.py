@@ -29,7 +29,12 @@ def in_torch(detour: Collection[Site], sample: Sampler, dtype: str) -> list[Edit
     translator = _Translator(detour, sample, dtype)
     outermost = [s for s in detour if not any(a in detour for a in s.ancestors())]
     texts = {site: translator.text(site) for site in outermost}
-    return [site.replace(text) for site, text in texts.items() if text != site.text]
+    return [_put(site, text) for site, text in texts.items() if text != site.text]
+
+
+def _put(site: Site, text: str) -> Edit:
+    says_nothing = site.statement.text == f"{text} = {site.text}"
+    return site.remove() if says_nothing else site.replace(text)
 
 
 class _Translator:

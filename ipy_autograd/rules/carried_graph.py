@@ -34,7 +34,7 @@ def diagnose(scene: Scene) -> Fault | None:
     value, holders = sharing.frontier[0], sharing.holders
     name = holders[0].site.text if holders else scene.name(value)
     stores = [store for holder in holders[:1] for store in _stores(scene, holder.site)]
-    culprit = next(iter(stores[-1:] + _appended(sharing)), scene.origin(value))
+    culprit = next(iter(stores[-1:] + _appended(sharing)), scene.site(value.maker))
     title = f"`{name}` carries the last round's graph into this one"
     is_total = sharing.is_a_term(value) and (_appended(sharing) or any(map(_added_term, stores)))
     return old_graph_fault(
@@ -86,6 +86,11 @@ def _truncated(sharing: Sharing) -> Iterator[Candidate]:
         )
         yield from (base, replace(base, reference=forward_only(count)))
         return
+    written = (
+        scene.site(v.maker) for v in sharing.frontier if v.maker and v.maker.name == "setitem"
+    )
+    values = dict.fromkeys(s.at(s.statement.node.value) for s in written if s)
+    yield replace(base, edits=[value.append(".detach()") for value in values])
     in_one_loop = len({holder.site.scope for holder in holders}) == 1 and holders[0].site.loops
     if in_one_loop and (end := _end_of_round(sharing, holders[0].site.scope)):
         lines = "\n".join(rebinding_detached(scene, holder) for holder in holders)

@@ -49,8 +49,8 @@ def forward_only(backwards: int, *allow: str, tolerance: float = 1e-4) -> Refere
 
 @dataclass(frozen=True)
 class Candidate:
-    """With `numeric`, gradients must agree with finite differences. Each leaf in `feeds` must get
-    a gradient, and no fault of the `recheck` kinds may be left. A `choice` is never verified.
+    """With `numeric`, gradients must agree with finite differences. A leaf in `feeds` must get a
+    gradient, and no fault of the `recheck` kinds may be left. A `choice` is never verified.
     A guess that leaves the same fault in place is dropped, and not built upon."""
 
     title: str

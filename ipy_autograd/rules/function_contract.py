@@ -11,10 +11,11 @@ from ipy_autograd.observe.scene import Scene
 from ipy_autograd.rewrite.custom_function import DERIVED, CustomFunction
 from ipy_autograd.rules.fault import CHANGED_MODEL, Candidate, Fault, short
 from ipy_autograd.rules.shared.tracking import until_the_error
+from ipy_autograd.source.calls import arguments, called, root_name, targets
 from ipy_autograd.source.site import Site
 from ipy_autograd.source.text import Edit
 
-KINDS = ("function-gradient-count", "function-gradient-shape", "function-legacy")
+KINDS = ("function-gradient-count", "function-gradient-shape", "function-legacy", "function-save")
 CLASS_NAME = re.compile(r"[Ff]unction (\w+)Backward")
 SHAPE = re.compile(r"\[([\d, ]*)\]")
 INDEX = re.compile(r"at index (\d+)")
@@ -23,6 +24,8 @@ INDEX = re.compile(r"at index (\d+)")
 def diagnose(scene: Scene) -> Fault | None:
     if scene.kind == "function-legacy":
         return _called_as_instance(scene, scene.raised_at)
+    if scene.kind == "function-save":
+        return _saved_a_number(scene)
     named = CLASS_NAME.search(str(scene.error))
     function = named and CustomFunction.find(named[1], scene.program, scene.sample)
     if not function or scene.kind is None:
@@ -88,3 +91,34 @@ def _called_as_instance(scene: Scene, call: Site) -> Fault | None:
         [(next(iter(made), None), "made here")],
         candidates=[candidate],
     )
+
+
+def _saved_a_number(scene: Scene) -> Fault | None:
+    """`save_for_backward` takes tensors. Anything else is kept as an attribute of `ctx`."""
+    for call in (c for c in scene.program.walk(ast.Call) if called(c) == "save_for_backward"):
+        given = arguments(call)
+        plain = [
+            a for a in given if (s := scene.sample(a)) and s.kind not in ("tensor", "NoneType")
+        ]
+        if plain:
+            title = f"{short(plain[0])} is no tensor, so `save_for_backward` cannot keep it"
+            edits = _kept_on_context(call, plain)
+            candidate = Candidate("Keep it as an attribute", edits, CHANGED_MODEL, numeric=True)
+            return Fault("function-save", title, call, candidates=[candidate])
+    return None
+
+
+def _kept_on_context(call: Site, plain: list[Site]) -> list[Edit]:
+    given, context = arguments(call), root_name(call)
+    statements = call.scope.parent.walk(ast.Assign)
+    unpacking = next((s for s in statements if s.text.endswith(".saved_tensors")), None)
+    if unpacking is None or len(targets(unpacking)) != len(given):
+        return []
+    names = {value: target.text for value, target in zip(given, targets(unpacking))}
+    tensors = [value for value in given if value not in plain]
+    saving = [f"{context}.save_for_backward({', '.join(value.text for value in tensors)})"]
+    saving += [f"{context}.{names[value]} = {value.text}" for value in plain]
+    owner = root_name(unpacking.at(unpacking.node.value))
+    reading = [f"[{', '.join(names[value] for value in tensors)}] = {owner}.saved_tensors"]
+    reading += [f"{names[value]} = {owner}.{names[value]}" for value in plain]
+    return [call.statement.replace("\n".join(saving)), unpacking.replace("\n".join(reading))]

@@ -10,7 +10,7 @@ from ipy_autograd.observe.scene import Scene
 from ipy_autograd.rewrite.detaching import stored_detached
 from ipy_autograd.rules.fault import CHANGED_MODEL, Candidate, Fault, Reference, short
 from ipy_autograd.rules.shared import tracking
-from ipy_autograd.source.calls import assigned, fresh_name, reads_of, receiver, targets
+from ipy_autograd.source.calls import assigned, called, fresh_name, reads_of, receiver, targets
 from ipy_autograd.source.site import Site
 
 KINDS = ("deepcopy", "non-leaf-optimizer", "parameter-assign", "non-leaf-flag")
@@ -41,11 +41,18 @@ def _copied(scene: Scene, value: Value) -> Fault:
         candidates.append(
             Candidate("Copy the numbers only", [operand.append(".detach()")], reference)
         )
-    name = kept[0].text if kept else scene.name(value, scene.failed)
+    origin = scene.origin(value)
+    if origin and called(origin) == "weight_norm":
+        edit = origin.at(origin.node.func).replace("torch.nn.utils.parametrizations.weight_norm")
+        caveat = "Its weights have other names in a `state_dict`."
+        candidates.append(
+            Candidate("Use the parametrised `weight_norm`", [edit], reference, caveat)
+        )
+    name = kept[0].text if kept else scene.names.of(value.tensor) or scene.name(value, scene.failed)
     return Fault(
         "deepcopy",
         f"`{name}` is a computed tensor, and cannot be deep-copied with its graph",
-        kept[0] if kept else scene.raised_at if candidates else scene.origin(value),
+        kept[0] if kept else scene.raised_at if scene.sightings_of(value) else origin,
         [(kept[0] if kept else scene.origin(value), "kept here"), (scene.raised_at, "copied here")],
         scene.facts(value),
         candidates,

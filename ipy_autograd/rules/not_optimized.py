@@ -8,11 +8,10 @@ from collections.abc import Iterator, Mapping
 
 from torch import Tensor, nn
 
-from ipy_autograd.observe.events import Step
 from ipy_autograd.observe.names import evaluate
 from ipy_autograd.observe.routes import own_backwards
 from ipy_autograd.observe.scene import Scene
-from ipy_autograd.observe.updates import updates
+from ipy_autograd.observe.updates import left_out, updates
 from ipy_autograd.rewrite.containers import registered
 from ipy_autograd.rules.fault import Candidate, Fault, forward_only, listed
 from ipy_autograd.source.calls import argument, receiver, root_name, targets
@@ -25,14 +24,12 @@ DISCARDED = "The optimizer still holds weights that the model no longer uses."
 
 
 def audit(scene: Scene) -> Iterator[Fault]:
-    steps = updates(scene)
-    stepping = [step for step in steps if step.optimizer is not None]
+    if not (orphans := _orphans(scene)):
+        return
+    stepping = [step for step in updates(scene) if step.optimizer is not None]
     weights = [p for step in stepping for p in parameters_of(step.optimizer)]
-    if not any(isinstance(weight, nn.Parameter) for weight in weights):
-        return  # no optimizer, or one that optimises an input through a fixed network
     received = {key for backward in own_backwards(scene) for key in backward.received}
-    orphans, site = _orphans(scene, steps, received), scene.site(stepping[0].operation)
-    if not orphans or site is None:
+    if (site := scene.site(stepping[0].operation)) is None:
         return
     discarded = any(id(w) not in received and not scene.lasting_names.of(w) for w in weights)
     made, container = _construction(scene, site), _plain_container(scene, next(iter(orphans)))
@@ -57,16 +54,13 @@ def audit(scene: Scene) -> Iterator[Fault]:
     )
 
 
-def _orphans(scene: Scene, steps: list[Step], received: set[int]) -> dict[str, Tensor]:
+def _orphans(scene: Scene) -> dict[str, Tensor]:
     """A network in eval mode is a teacher, a critic or a feature extractor, and no orphan."""
-    held = {key for _, keys in scene.optimizers for key in keys}
-    held |= {key for step in steps for key in step.held}
-    own_operations = scene.trace.operations[scene.audited_from :]
-    held |= {id(value.tensor) for operation in own_operations for value in operation.written}
+    keys = left_out(scene)
     return {
         name: leaf
         for key, leaf in scene.trace.leaves.items()
-        if key in received - held and isinstance(leaf, nn.Parameter)
+        if key in keys and isinstance(leaf, nn.Parameter)
         if (name := scene.lasting_names.of(leaf))
         if all(owner.training for _, owner in _owners(scene, name) if isinstance(owner, nn.Module))
     }

@@ -48,11 +48,10 @@ def _sound_gradients(chain: Sequence[Link], outcome: Outcome) -> Iterator[str]:
             raise Refuted(f"`{scene.leaf_name(scene.trace.leaves[key])}` gets NaN or Inf")
     received = {key for backward in backwards for key in backward.received}
     live = {key for backward in backwards for key in backward.received - backward.zero}
-    names = {scene.names.of(scene.trace.leaves[key]) for key in received}
-    live_names = {scene.names.of(scene.trace.leaves[key]) for key in live}
-    for wanted in (link.candidate.feeds for link in chain):
-        if wanted - names or wanted and not wanted & live_names:
-            raise Refuted(f"`{min(wanted - live_names)}` still gets no gradient")
+    names = {scene.names.of(scene.trace.leaves[key]) for key in live}
+    for wanted in (link.candidate.feeds for link in chain if backwards):
+        if wanted and not wanted & names:
+            raise Refuted(f"`{min(wanted)}` still gets no gradient")
     if received:
         yield f"{len(received)} of {len(received)} gradients are finite"
 

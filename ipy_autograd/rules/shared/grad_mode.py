@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from dataclasses import replace
 
 from ipy_autograd.observe.cuts import Cut, CutFinder
 from ipy_autograd.observe.events import Operation
@@ -72,29 +71,22 @@ def _taken_out(scene: Scene, cut: Cut, switch: Site, block: Site) -> Iterator[Ca
     cuts = CutFinder(scene).behind(cut.last or roots[0], cut.entry) if cut.last or roots else []
     meant = meant_to_train(scene)
     placed = {c: s for c in [cut, *cuts] if (s := _statement_in(scene, block, c.operation))}
-    staying = {s for c, s in placed.items() if c.is_label or not c.leaves.keys() & meant}
-    freed = {c: s for c, s in placed.items() if s not in staying} or {cut: placed[cut]}
-    # One network that runs in two statements may be making its own target in one of them.
-    runs_twice = any(
-        c.leaves.keys() == cut.leaves.keys() and s != placed[cut] for c, s in freed.items()
-    )
-    base = Candidate("", (), choice=runs_twice or placed[cut] in staying and len(cuts) > 1)
+    freed = {c: s for c, s in placed.items() if c.leaves.keys() & meant and not c.is_label}
+    freed = freed or {cut: placed[cut]}
+    staying = set(placed.values()) - set(freed.values())
+    if any(c.leaves.keys() == cut.leaves.keys() and s != placed[cut] for c, s in freed.items()):
+        return  # one network runs in two statements, and either may be making the target
     first = min(freed.values(), key=lambda statement: statement.span)
     if any(statement.span > first.span for statement in staying):
         later = {_statement_in(scene, block, operation) for c in freed for operation in c.path}
         moving = sorted(filter(None, later), key=lambda statement: statement.span)
         edits = moved_after(moving, block) if isinstance(block.node, ast.With) else []
-        yield replace(base, title=f"Take the prediction out of {short(switch)}", edits=edits)
+        yield Candidate(f"Take the prediction out of {short(switch)}", edits)
         return
     if isinstance(block.node, ast.With) and first.node is not block.node.body[0]:
         title = f"End {short(switch)} before the forward pass"
-        yield replace(base, title=title, edits=left_early(block, first))
-    yield replace(
-        base,
-        title=f"Remove {short(switch)}",
-        edits=without_switch(switch),
-        choice=base.choice or bool(staying - {first}),
-    )
+        yield Candidate(title, left_early(block, first))
+    yield Candidate(f"Remove {short(switch)}", without_switch(switch), choice=bool(staying))
 
 
 def _switched_back(switch: Site) -> Iterator[Candidate]:
