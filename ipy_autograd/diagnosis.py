@@ -103,6 +103,8 @@ class Diagnosis:
             findings = (_with_facts(answer.findings[0], first.findings[0]), *findings[1:])
         stepped = any(STEPPED in note for note in answer.notes)
         notes = [note for note in first.notes if not (stepped and CHANGED in note)]
+        if self._backwards is not None and answer.findings is not None:
+            notes = []  # they were about the kernel's trace, which the replay's has replaced
         report = replace(
             first,
             findings=findings,

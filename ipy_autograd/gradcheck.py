@@ -20,7 +20,8 @@ from ipy_autograd.source.text import Source
 from ipy_autograd.source.uses import free_names, uses_of
 
 HEADER = re.compile(r"\s*(?:%%(?:time|capture)\b.*\s+)?%%gradcheck\b(.*)")
-WATCHED_BACKWARDS = 24
+# The user waits for the kernel's trace, so it is short. The worker's goes up to `graph_limit`.
+WATCHED_BACKWARDS, WATCHED_OPERATIONS = 24, 10_000
 
 
 class GradientFault(AssertionError):
@@ -135,7 +136,7 @@ class Check:
         also = (*names_in(options), *optimizer_names(session.shell.user_ns))
         replays = session.settings.time_limit > 0
         self._job = session.prepare(cell, also) if replays else None
-        most = session.settings.graph_limit
+        most = min(session.settings.graph_limit, WATCHED_OPERATIONS)
         watch = Watch(most_operations=most, most_backwards=WATCHED_BACKWARDS)
         self._tracer = Tracer(Locator(session.record.origin), watch)
         self._tracer.start()
@@ -146,15 +147,16 @@ class Check:
     def report(self) -> None:
         from ipy_autograd.observe.rows import gradient_rows
         from ipy_autograd.observe.scene import Scene
-        from ipy_autograd.rules import registry
+        from ipy_autograd.worker import partial
         from ipy_autograd.worker.prepare import program_of
 
         session, trace = self._session, self._tracer.trace
         namespace = session.shell.user_ns
         program = program_of(session.record, namespace, self._cell.count)
         scene = Scene(program, self._tracer.locator, trace, namespace)
-        findings = tuple(fault.finding() for fault in registry.audit(scene))
-        first = Report(findings, gradient_rows(scene, self.options.names))
+        findings = tuple(fault.finding() for fault in partial.audit(scene))
+        notes = tuple(filter(None, [partial.left_out(scene)]))
+        first = Report(findings, gradient_rows(scene, self.options.names), notes=notes)
         losses = trace.backwards[0].losses if trace.backwards else ()
         first_loss = float(losses[0].abs().sum()) if losses else None
         question = {"check": self.options, "first_loss": first_loss}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from bisect import bisect_right
 from functools import partial
 from typing import Any
@@ -53,7 +54,7 @@ class BackwardWatch:
         trace.backwards.append(event)
         if self._nans:
             torch.set_anomaly_enabled(False)  # it would stop the pass before the trail ends
-            _NanTrail(event, trace.operations).follow(roots)
+            _NanTrail(event, trace).follow(roots)
         call = partial(func, *args, **kwargs)
         try:
             if self._audit is None:
@@ -91,10 +92,18 @@ class BackwardWatch:
             numbers = sketch(gradient)  # a mean is not finite if any of its terms is not
             if len(self._trace.backwards) <= SKETCHED_BACKWARDS:
                 event.sketches[key] = numbers
+            if _is_ordinary(numbers):
+                continue
             if is_nonfinite(numbers):
                 event.nonfinite.add(key)
             elif not is_nonzero(numbers) and not is_nonzero(gradient):
                 event.zero.add(key)
+
+
+def _is_ordinary(numbers: Tensor) -> bool:
+    """One sum proves most gradients finite and not all zero."""
+    total = read(numbers, "sum")
+    return total is not None and 0 < abs(read(total, "item", 0)) < math.inf
 
 
 def _stamp(leaf: Tensor) -> tuple[Tensor | None, int | None]:
@@ -110,9 +119,11 @@ def _seeds(count: int, args: Any, kwargs: dict[str, Any]) -> list[Tensor | None]
 class _NanTrail:
     """Finds the operation whose backward first made a NaN or Inf that reaches a leaf."""
 
-    def __init__(self, event: Backward, operations: list[Operation]) -> None:
-        self._event, self._operations = event, operations
-        self._sequences = [operation.sequence for operation in operations]
+    def __init__(self, event: Backward, trace: Trace) -> None:
+        self._event, self._operations = event, trace.operations
+        self._sequences = [operation.sequence for operation in trace.operations]
+        # The last operation before a cut-off would be blamed for all that came after it.
+        self._traced = range(len(trace.operations) if trace.cut_off is None else trace.cut_off - 1)
         self._blame: dict[Any, int] = {}
 
     def follow(self, roots: list[Tensor]) -> None:
@@ -128,7 +139,7 @@ class _NanTrail:
                 continue
             self._blame.setdefault(behind, source)
             index = bisect_right(self._sequences, source) - 1
-            maker, event = self._operations[index] if index >= 0 else None, self._event
+            maker, event = self._operations[index] if index in self._traced else None, self._event
             if holds(gradient, torch.isnan):
                 event.nan_inside = event.nan_inside or maker
             if type(behind).__name__ == "AccumulateGrad":

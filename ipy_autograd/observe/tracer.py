@@ -24,7 +24,6 @@ from ipy_autograd.torch_facts.calls import ESCAPES, QUERIES, call_name
 from ipy_autograd.torch_facts.tensors import (
     gradient_of,
     is_nonzero,
-    is_trainable,
     parameters_of,
     read,
     tensors_in,
@@ -96,9 +95,9 @@ class Tracer(TorchFunctionMode):
             return self._backward(func, args, kwargs)
         if self.retired:
             return func(*args, **kwargs)
-        tensors = list(tensors_in((args, kwargs), 4))
+        tensors = _tensors_among((*args, *kwargs.values()))
         if not self.recording:
-            self.trace.leaves.update((id(t), t) for t in tensors if is_trainable(t))
+            self.ledger.note_leaves(tensors)
             return func(*args, **kwargs)
         return self._record(name, tensors, lambda: func(*args, **kwargs), args, kwargs)
 
@@ -129,8 +128,14 @@ class Tracer(TorchFunctionMode):
         operation.sequence = private.next_sequence_number()
         operations.append(operation)
         if len(operations) >= self.watch.most_operations:
-            self.recording, self.trace.overflowed = False, True
+            self.trace.overflowed = True
+            self._cut_off()
         return operation
+
+    def _cut_off(self) -> None:
+        self.recording = False
+        if self.trace.cut_off is None:
+            self.trace.cut_off = len(self.trace.operations)
 
     def _finish(
         self, operation: Operation, tensors: list[Tensor], versions: list[int | None], result: Any
@@ -158,13 +163,16 @@ class Tracer(TorchFunctionMode):
         self.trace.backward_count += 1
         most = self.watch.most_backwards
         if most is not None and self.trace.backward_count > CLOSELY_WATCHED:
-            self.recording = False
+            self._cut_off()
         if most is not None and self.trace.backward_count > most:
             self.recording, self.retired = False, True
             return func(*args, **kwargs)
         roots = list(tensors_in(args[0] if args else kwargs.get("tensors")))
         with private.unobserved():
-            operation = self.begin("backward", tuple(map(self.ledger.current, roots)))
+            # A running total may be known from before the cut-off, with only half its history.
+            whole = self.trace.cut_off is None
+            values = (self.ledger.current(r) if whole else self.ledger.add(r, None) for r in roots)
+            operation = self.begin("backward", tuple(values))
         operation.constants = {key: value for key, value in kwargs.items() if type(value) in PLAIN}
         return self._backwards.run(operation, roots, func, args, kwargs)
 
@@ -190,6 +198,17 @@ class Tracer(TorchFunctionMode):
                 within = part if part in ("function", "checkpoint") or not points else within
             frame = frame.f_back
         return tuple(points), within
+
+
+def _tensors_among(arguments: tuple[Any, ...]) -> list[Tensor]:
+    """As `tensors_in`, without a generator for each of the usual arguments."""
+    tensors = []
+    for argument in arguments:
+        if issubclass(kind := type(argument), Tensor):
+            tensors.append(argument)
+        elif issubclass(kind, (list, tuple, dict)):
+            tensors += tensors_in(argument, 2)
+    return tensors
 
 
 def _is_number(value: Any) -> bool:

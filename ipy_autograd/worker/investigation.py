@@ -20,6 +20,7 @@ from ipy_autograd.sandbox.guard import Sandbox
 from ipy_autograd.verify.search import Search
 from ipy_autograd.verify.stage import Stage, observe
 from ipy_autograd.verify.trial import Outcome, OutOfTime, Trial, describe_error
+from ipy_autograd.worker import partial
 from ipy_autograd.worker.job import Answer, Job
 from ipy_autograd.worker.restore import NotCopied
 from ipy_autograd.worker.runner import Runner
@@ -116,7 +117,7 @@ class Investigation:
                 continue
             self._obstacle = ""
             scene = outcome.scene
-            faults = registry.audit(scene) if self._job.check else [registry.diagnose(scene)]
+            faults = partial.audit(scene) if self._job.check else [registry.diagnose(scene)]
             found = [fault for fault in faults if fault]
             if best is None or found and self._same_kinds(found, best[2]):
                 best = stage, outcome, found
@@ -166,6 +167,8 @@ class Investigation:
             notes.append(f"The failed cell had already stepped {count}, at {short(site)}.")
         if self._run.skipped:
             notes.append(f"Left out of the replay: {'; '.join(list(self._run.skipped)[:3])}.")
+        if job.check and (missed := partial.left_out(scene)):
+            notes.append(f"{missed} {raise_limit('graph_limit', job.limits.graph_limit)}")
         if job.check and numbers:
             rows = gradient_rows(scene, job.check.names)
             self._answer = replace(self._answer, gradients=rows, checked=scene.numbers.checked)
