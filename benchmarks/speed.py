@@ -6,6 +6,7 @@ Both sides of every ratio are measured in the same run, in turns. Linux, Python 
 """
 
 import argparse
+import compileall
 import os
 import re
 import subprocess
@@ -15,6 +16,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from importlib.metadata import version
+from importlib.util import find_spec
 from multiprocessing import get_context
 from pathlib import Path
 from statistics import median
@@ -29,7 +31,7 @@ from torch import nn
 net = nn.Sequential(*(layer for _ in range(4) for layer in (nn.Linear(64, 64), nn.ReLU())))
 optimizer, x, y = torch.optim.SGD(net.parameters(), 1e-3), torch.randn(32, 64), torch.randn(32, 64)
 """
-LOOP = """for _ in range(200):
+LOOP = """for _ in range(500):
     optimizer.zero_grad()
     nn.functional.mse_loss(net(x), y).backward()
     optimizer.step()"""
@@ -101,10 +103,11 @@ def failing_notebooks() -> list[list[str]]:
 
 
 def loop() -> None:
-    print("A healthy loop of 200 steps, CPU time against not loaded")
-    loaded, anomaly = apart(stopwatch.healthy_loop, TRAINING, LOOP, 80)
+    print("A healthy loop of 500 steps, CPU time against not loaded")
+    loaded, anomaly = apart(stopwatch.healthy_loop, TRAINING, LOOP, 60)
     row("loaded", f"{loaded:.3f}x", "at most 1.01x", loaded <= 1.01)
     row("detect_anomaly", f"{anomaly:.1f}x")
+    row("added once to each cell", f"{1000 * apart(stopwatch.empty_cell, TRAINING):.2f} ms")
 
 
 def load() -> None:
@@ -123,6 +126,8 @@ def errors() -> None:
     print(f"From the error, warm worker, median of {len(found)} cases")
     row("plain traceback", ms(plain))
     row("traceback and first card", f"{ms(card)} ({card / plain:.1f}x)", "under 50 ms", card < 0.05)
+    own = median(case["card"] - case["traceback"] for case in found)
+    row("first card, once the traceback is up", ms(own), "under 50 ms", own < 0.05)
     row("the cell again under detect_anomaly", f"{ms(anomaly)} ({anomaly / plain:.1f}x)")
     figure = f"{ms(median(fixed))} ({median(fixed) / plain:.0f}x)"
     row(f"verified fix ({len(fixed)} cases)", figure, "under 1 s", median(fixed) < 1)
@@ -210,6 +215,8 @@ def main() -> None:
     print(
         f"Python {sys.version.split()[0]}, torch {version('torch')}, IPython {version('ipython')}"
     )
+    # As pip does for an installed package, and has done for torch.
+    compileall.compile_dir(Path(find_spec("ipy_autograd").origin).parent, quiet=1)
     start = time.perf_counter()
     for name in chosen:
         print()

@@ -116,6 +116,16 @@ def healthy_loop(setup: str, loop: str, rounds: int) -> tuple[float, float]:
     return median(loaded), median(anomaly)
 
 
+def empty_cell(setup: str) -> float:
+    """Seconds that being loaded adds to a cell, however long that runs."""
+    notebook, costs = Notebook(), []
+    notebook.run(setup)
+    for magic in ("load_ext", "unload_ext"):
+        notebook.magic(magic)
+        costs.append(median(notebook.run("pass") for _ in range(200)))
+    return costs[0] - costs[1]
+
+
 def warm_errors(notebooks: list[list[str]]) -> list[dict[str, float]]:
     notebook, found = Notebook(), []
     notebook.start_over()
@@ -124,11 +134,11 @@ def warm_errors(notebooks: list[list[str]]) -> list[dict[str, float]]:
         notebook.start_over()
         notebook.run(*cells)
         found.append(_delays(notebook))
-        notebook.start_over()
-        notebook.run("%autograd off", *cells[:-1])
-        with sys.modules["torch"].autograd.set_detect_anomaly(True):
-            found[-1]["anomaly"] = notebook.run(cells[-1])
     notebook.magic("unload_ext")
+    for cells, delays in zip(notebooks, found):
+        notebook.run("import torch; torch.set_grad_enabled(True)", *cells[:-1])
+        with sys.modules["torch"].autograd.set_detect_anomaly(True):
+            delays["anomaly"] = notebook.run(cells[-1])
     return found
 
 
