@@ -131,6 +131,17 @@ ERRORS = {
         "seen = []\nfor _ in range(2):\n    seen.append(w.sum())\nmean = np.mean(seen)  # <-",
         "mean == 1.5",
     ),
+    "a NumPy function inside the loss": (
+        "numpy",
+        "spread = np.log(w.abs())  # <-\n(spread + w).sum().backward()",
+        "same(w.grad, 1 + 1 / w)",
+    ),
+    "a head that was frozen with the rest": (
+        "no-grad-path",
+        "net.requires_grad_(False)  # <-\nopt = torch.optim.SGD(net[2].parameters(), lr=0.1)\n"
+        "net(x).sum().backward()",
+        "same(net[2].bias.grad, 8.0) and net[0].bias.grad is None",
+    ),
     "a scaled leaf": (
         "grad-none",
         "v = torch.ones(2, requires_grad=True) * 3  # <-\nv.square().sum().backward()\n"
@@ -229,6 +240,11 @@ SILENT = {
         "data-write",
         "w.grad = None\nh = w.exp()\nh.data.mul_(2)  # <-\nh.sum().backward()",
         "same(w.grad, 2 * w.exp())",
+    ),
+    "a second write through data, to what nothing saved": (
+        "data-write",
+        "w.grad = None\nh = w.exp()\nh.data.add_(1)  # <-\nh.data *= 3\nh.sum().backward()",
+        "same(w.grad, 3 * w.exp())",
     ),
     "no zero_grad": (
         "stale-grad",

@@ -82,7 +82,7 @@ def test_a_where_whose_unused_branch_gives_nan_is_refused(verdicts):
         (1, write, "x = torch.where(x > 0, x.log(), x)"),
         (1, write, "x = torch.where(x > 0, torch.where(x > 0, x, 1.0).log(), x)"),
     )
-    assert "`counts` gets NaN or Inf" in single
+    assert "gradient of `counts` is NaN" in single
     assert double == "verified"
 
 

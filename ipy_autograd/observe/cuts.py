@@ -18,6 +18,7 @@ from ipy_autograd.torch_facts import calls
 MOST_OPERATIONS, MOST_ESCAPES = 3000, 8
 # These give each input back on its own, tracked if it was.
 NO_CUTS = ("requires_grad_", "broadcast_tensors", "meshgrid")
+SLICING = ("getitem", "narrow", "roll")
 DELIBERATE = ("stop", "no_grad", "function")
 
 
@@ -103,7 +104,7 @@ class CutFinder:
         return cuts
 
     def _escapes_into(self, operation: Operation) -> list[Operation]:
-        takes_plain = operation.takes_numbers or operation.name in calls.REWRAPS
+        takes_plain = operation.takes_numbers or operation.name in (*calls.REWRAPS, *SLICING)
         is_direct = takes_plain and not operation.within
         site = self._scene.site(operation) if self._escapes and is_direct else None
         if site is None:

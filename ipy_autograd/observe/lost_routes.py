@@ -48,6 +48,12 @@ def lost_routes(scene: Scene) -> list[LostRoute]:
     return routes
 
 
+def cuts_of_losses(scene: Scene) -> list[Cut]:
+    """Every cut behind the first losses, accidental or not."""
+    finder, backwards = CutFinder(scene), own_backwards(scene)[:AUDITED_BACKWARDS]
+    return [cut for b in backwards for cut, _ in _cuts_into(scene, finder, behind(b.roots))]
+
+
 def meant_to_train(scene: Scene) -> set[int]:
     """The leaves of the optimizers that step.
 
@@ -147,7 +153,8 @@ def _is_accident(
     entry = cut.entry
     if entry is None or cut.how in ("function", "write") or cut.is_label and cut.how != "grad":
         return False
-    if value in terms and (_joins(entry) or value.is_leaf) and _is_single(cut.last or value):
+    is_whole = _is_single(cut.last or value) or cut.how in ("escape", "rewrap")
+    if value in terms and (_joins(entry) or value.is_leaf) and is_whole:
         # `.data`, and the detaching inside `state_dict()`, are seldom meant as a stop.
         is_spelt_out = cut.operation.name == "detach" and not cut.operation.within
         return cut.how != "stop" or value.is_leaf or not is_spelt_out

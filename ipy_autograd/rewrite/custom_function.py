@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from typing import final
 
 from ipy_autograd.rewrite.blocks import text_of
-from ipy_autograd.source.calls import reads_of, root_name, targets
+from ipy_autograd.source.calls import arguments, called, calls_in, reads_of, root_name, targets
 from ipy_autograd.source.program import Program
 from ipy_autograd.source.samples import Sample, Sampler
 from ipy_autograd.source.site import Site
 from ipy_autograd.source.text import Edit
 
+SWAPPED = "Return the gradients in the order of the inputs"
 DERIVED = "Let autograd derive the backward"
 
 
@@ -42,16 +43,16 @@ class CustomFunction:
         has_context = not self.forward.parent.text.count("def setup_context")
         return names[has_context:]
 
-    def _input_sample(self, name: str) -> Sample | None:
+    def input_sample(self, name: str) -> Sample | None:
         return next(filter(None, map(self.sample, reads_of(name, self.forward))), None)
 
     @property
     def tensor_inputs(self) -> list[str]:
-        return [n for n in self.inputs if (s := self._input_sample(n)) and s.kind == "tensor"]
+        return [n for n in self.inputs if (s := self.input_sample(n)) and s.kind == "tensor"]
 
     @property
     def tracked_inputs(self) -> list[str]:
-        return [n for n in self.inputs if (s := self._input_sample(n)) and s.requires_grad]
+        return [n for n in self.inputs if (s := self.input_sample(n)) and s.requires_grad]
 
     @property
     def upstream(self) -> list[str]:
@@ -81,20 +82,24 @@ class CustomFunction:
     def gradient_line(self, index: int) -> Site:
         """The last statement that has a hand in one gradient."""
         gradient = self.gradients[min(index, len(self.gradients) - 1)]
+        if called(gradient) in ("from_numpy", "as_tensor", "tensor"):
+            gradient = arguments(gradient)[0]
         statements = self.backward.walk(ast.Assign, ast.AugAssign)
         writing = [s for s in statements if gradient.text in map(root_name, targets(s))]
         return next((s for s in reversed(writing) if not s.text.endswith("None")), self.result)
 
-    def swapped(self, index: int) -> list[Edit]:
+    def swaps(self, index: int) -> list[list[Edit]]:
+        """Each way to exchange one returned gradient with another."""
         mine = self.gradients[index]
-        other = next(g for g in sorted(self.gradients, key=lambda g: g.text == "None") if g != mine)
-        return [mine.replace(other.text), other.replace(mine.text)]
+        others = (other for other in self.gradients if other.text != mine.text)
+        return [[mine.replace(other.text), other.replace(mine.text)] for other in others]
 
     def derived_backward(self) -> list[Edit]:
         """A backward that runs the forward again with tracking on, and differentiates that."""
         context = self.forward.node.args.args[0].arg
         body = [self.forward.at(node) for node in self.forward.node.body]
-        if context in self.inputs or not isinstance(body[-1].node, ast.Return):
+        leaves_torch = calls_in(self.forward, "numpy", "item", "tolist", "detach")
+        if leaves_torch or context in self.inputs or not isinstance(body[-1].node, ast.Return):
             return []
         keeping = [statement for statement in body if statement.text.startswith(f"{context}.")]
         maths = [s for s in body[:-1] if s not in keeping and not isinstance(s.node, ast.Expr)]

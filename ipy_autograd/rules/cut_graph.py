@@ -10,10 +10,11 @@ from ipy_autograd.observe.events import Value
 from ipy_autograd.observe.lost_routes import lost_routes, meant_to_train
 from ipy_autograd.observe.routes import behind, parents
 from ipy_autograd.observe.scene import Scene
-from ipy_autograd.rules.fault import Fault, short
+from ipy_autograd.rules.fault import Candidate, Fault, forward_only, short
 from ipy_autograd.rules.shared import tracking
 from ipy_autograd.rules.shared.restoring import cut_fault
-from ipy_autograd.source.calls import called
+from ipy_autograd.source.calls import arguments, called, keyword, receiver, targets
+from ipy_autograd.source.site import Site
 
 KINDS = ("no-grad-path", "checkpoint-untracked", "hook-untracked")
 
@@ -61,34 +62,44 @@ def _nothing_tracked(scene: Scene, root: Value) -> Fault:
     sources = [value for value in behind([root], parents) if value.is_float]
     if wanted := tracking.wanted_input(scene, sources):
         return tracking.untracked_fault(scene, "no-grad-path", wanted)
-    weights = [v for v in sources if v.is_parameter]
-    places = [
-        c
-        for c in scene.program.walk(ast.Call)
-        if called(c) == "requires_grad_" and "False" in c.text
-    ]
-    places += [
-        a for a in scene.program.walk(ast.Assign) if ".requires_grad" in a.text.partition("=")[0]
-    ]
-    places = [p for p in places if "True" not in p.text] or places
-    if weights and places:
-        site = max(places, key=lambda place: place.order)
+    weights = [value for value in sources if value.is_parameter]
+    if weights and (site := _last_freeze(scene)):
         title = f"Every weight behind the loss is frozen, last by {short(site)}"
+        places = [(site, "frozen here"), (scene.raised_at, "needed here")]
         return Fault(
-            "no-grad-path",
-            title,
-            site,
-            [(site, "frozen here"), (scene.raised_at, "needed here")],
-            scene.facts(weights[0]),
+            "no-grad-path", title, site, places, scene.facts(weights[0]), _thawed(scene, weights)
         )
-    made = next(
-        (v for v in reversed(sources) if v.original.maker and not parents(v.original)), None
-    )
+    is_constant = root.maker is not None and not parents(root)
     return Fault(
         "no-grad-path",
         "Nothing that the loss is made from requires grad",
-        scene.origin(root) if made is root else None,
+        scene.origin(root) if is_constant else None,
         [(scene.origin(root), "made here"), (scene.raised_at, "needed here")],
         scene.facts(root),
         needs_origin=any(value.original.maker is None for value in sources),
     )
+
+
+def _last_freeze(scene: Scene) -> Site | None:
+    places = [call for call in scene.program.walk(ast.Call) if called(call) == "requires_grad_"]
+    places = [call for call in places if arguments(call) or call.node.keywords]
+    places += [
+        a for a in scene.program.walk(ast.Assign) if targets(a)[0].text.endswith(".requires_grad")
+    ]
+    freezing = [place for place in places if "True" not in place.text]
+    return max(freezing or places, key=lambda place: place.order, default=None)
+
+
+def _thawed(scene: Scene, weights: list[Value]) -> Iterator[Candidate]:
+    """An optimizer that was given one part of the model says which part was to train."""
+    frozen = {id(weight.tensor) for weight in weights}
+    if not any(held and held < frozen for _, held in scene.optimizers):
+        return
+    for call in reversed(scene.program.walk(ast.Call)):
+        part = receiver(call)
+        if called(call) == "parameters" and part and keyword(call.parent, "lr"):
+            edit = call.insert_before(f"{part.text}.requires_grad_(True)")
+            caveat = f"`{part.text}` is what the optimizer was given; the rest stays frozen."
+            yield Candidate(
+                f"Let `{part.text}` train", [edit], forward_only(1), caveat, numeric=True
+            )

@@ -19,8 +19,10 @@ from ipy_autograd.source.calls import (
     called,
     calls_in,
     keyword,
+    reads_of,
     receiver,
     targets,
+    writes_of,
 )
 from ipy_autograd.source.site import Site
 
@@ -102,7 +104,11 @@ def _candidates(
     ]
     root = value.memory.first or value
     if inline and root.tracked and not root.is_leaf:
-        edits = [alias.replace(owner.atom) for alias in inline if (owner := receiver(alias))]
+        # A write that nothing saved is as unseen, and would leave the gradient wrong.
+        writing = (s for s in inline[0].scope.walk(ast.stmt) if s.text.startswith(inline[0].text))
+        twins = [read for statement in writing for read in reads_of(inline[0].text, statement)]
+        twins += writes_of(inline[0].text, inline[0].scope)
+        edits = [a.replace(a.text.removesuffix(".data")) for a in dict.fromkeys(inline + twins)]
         yield Candidate("Let autograd see the write", edits, forward_only(1), numeric=True)
     if write and root.is_leaf:
         yield from _postponed(scene, write)

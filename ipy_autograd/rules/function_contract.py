@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ipy_autograd.observe.scene import Scene
-from ipy_autograd.rewrite.custom_function import DERIVED, CustomFunction
+from ipy_autograd.rewrite.custom_function import DERIVED, SWAPPED, CustomFunction
 from ipy_autograd.rules.fault import CHANGED_MODEL, Candidate, Fault, short
 from ipy_autograd.rules.shared.tracking import until_the_error
 from ipy_autograd.source.calls import arguments, called, root_name, targets
@@ -31,7 +31,10 @@ def diagnose(scene: Scene) -> Fault | None:
     if not function or scene.kind is None:
         return None
     if index := INDEX.search(str(scene.error)):
-        culprit = function.gradient_line(int(index[1]))
+        given = SHAPE.findall(str(scene.error))[:1]
+        samples = filter(None, map(function.input_sample, function.inputs))
+        fits_another = given and given[0] in (", ".join(map(str, s.shape)) for s in samples)
+        culprit = function.result if fits_another else function.gradient_line(int(index[1]))
         problem = f"gives `{function.inputs[int(index[1])]}` a gradient of another shape"
         edits = _reshaped(function, int(index[1]))
     else:
@@ -68,8 +71,7 @@ def _one_for_each(function: CustomFunction) -> Iterator[tuple[str, list[Edit]]]:
 
 def _reshaped(function: CustomFunction, index: int) -> Iterator[tuple[str, list[Edit]]]:
     gradient = function.gradients[index]
-    if len(function.gradients) > 1:
-        yield "Return the gradients in the order of the inputs", function.swapped(index)
+    yield from ((SWAPPED, edits) for edits in function.swaps(index))
     for suffix in (".T", ".sum(0)", ".sum()", ".sum(-1)"):
         yield "Give the gradient its input's shape", [gradient.append(suffix)]
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from ipy_autograd.observe.cuts import Cut
 from ipy_autograd.observe.events import Operation
-from ipy_autograd.observe.lost_routes import lost_routes
+from ipy_autograd.observe.lost_routes import cuts_of_losses, lost_routes
 from ipy_autograd.observe.scene import Scene
 from ipy_autograd.rewrite.detaching import detached
 from ipy_autograd.rules.fault import Candidate, Fault, Reference, forward_only, short
@@ -18,6 +18,7 @@ from ipy_autograd.source.site import Site
 from ipy_autograd.source.text import Edit
 
 KINDS = ("numpy",)
+IN_THE_LOSS = "Its result goes into the loss, so detaching would stop that part from training."
 DETACHED = Reference("the original code with NumPy given the bare numbers")
 
 
@@ -27,22 +28,25 @@ def diagnose(scene: Scene) -> Fault | None:
     if failed is None or site is None or scene.permitted is None:
         return None
     name, lifted = scene.name(failed.inputs[0], failed), scene.permitted()
-    cuts = (route.cut for route in lost_routes(lifted))
-    cut = next((c for c in cuts if site in map(lifted.site, c.path)), None)
-    detail = (
-        "Its result goes into the loss, so detaching would silently stop that part from training."
-    )
+    here = (c for c in cuts_of_losses(lifted) if site in map(lifted.site, c.path))
+    # A NumPy function that is called on a tensor was meant as arithmetic, not as a way out.
+    arithmetic = [c for c in here if c.operation.name == "array_wrap" and _stays_a_quantity(c)]
+    lost = [r.cut for r in lost_routes(lifted) if site in map(lifted.site, r.cut.path)]
+    cut = next(iter(lost + arithmetic), None)
+    has_loss = bool(lifted.trace.backwards)
     return Fault(
         "numpy",
         f"{short(site)} hands `{name}` to NumPy while it is part of a graph",
         site,
         [(scene.origin(failed.inputs[0]), "computed here"), (site, "converted here")],
         scene.facts(failed.inputs[0], failed),
-        _in_torch(lifted, cut)
-        if cut
-        else _detached(scene, failed, site, bool(lifted.trace.backwards)),
-        detail=detail if cut else "",
+        _in_torch(lifted, cut) if cut else _detached(scene, failed, site, has_loss),
+        detail=IN_THE_LOSS if cut else "",
     )
+
+
+def _stays_a_quantity(cut: Cut) -> bool:
+    return not cut.is_label and all(v.is_float for o in cut.path for v in o.outputs)
 
 
 def _in_torch(lifted: Scene, cut: Cut) -> Iterator[Candidate]:

@@ -175,6 +175,19 @@ def _reshaped_back(view: Site) -> Iterator[Candidate]:
     whole, names = receiver(view), targets(view.statement)
     if whole is None or not names or called(view) not in ("flatten", "view", "reshape", "squeeze"):
         return
+    if called(view.parent) == "grad":  # reshaped in the call itself: reshape the result instead
+        suffix = view.text[len(whole.text) :]
+        edits = [
+            view.replace(whole.text),
+            view.insert_after(f"{names[0].text} = {names[0].text}{suffix}"),
+        ]
+        is_bare = (
+            view.parent.parent == view.statement or view.parent.parent.parent == view.statement
+        )
+        yield Candidate(
+            "Reshape the derivative, not the input", edits * is_bare, CHANGED_MODEL, numeric=True
+        )
+        return
     uses = [r for r in reads_of(whole.text, view.scope) if r.statement != view.statement]
     for use in [use for use in uses if isinstance(use.parent.node, ast.Call)][-1:]:
         edits = moved_before([view.statement], use) if use.span < view.span else []

@@ -9,7 +9,7 @@ from itertools import combinations
 
 from ipy_autograd.numeric.results import FunctionCheck
 from ipy_autograd.observe.scene import Scene
-from ipy_autograd.rewrite.custom_function import DERIVED, CustomFunction
+from ipy_autograd.rewrite.custom_function import DERIVED, SWAPPED, CustomFunction
 from ipy_autograd.rewrite.expressions import binary, spliced
 from ipy_autograd.rules.fault import Candidate, Fault, forward_only
 from ipy_autograd.source.calls import called, reads_of, root_name, targets
@@ -145,7 +145,7 @@ def _repairs(
             edit = formula.replace(binary(formula.text, symbol, text))
             yield f"{'Multiply' if symbol == '*' else 'Divide'} by `{text}`", [edit]
     elif check.pattern == "swapped":
-        yield "Return the gradients in the order of the inputs", function.swapped(check.input_index)
+        yield from ((SWAPPED, edits) for edits in function.swaps(check.input_index))
     elif check.pattern == "no-upstream":
         text = binary(function.upstream[0], "*", formula.text)
         yield "Multiply by the incoming gradient", [formula.replace(text)]

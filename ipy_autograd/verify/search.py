@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
+from ipy_autograd.observe.routes import own_backwards
 from ipy_autograd.report import Fix
 from ipy_autograd.rules import registry
 from ipy_autograd.rules.fault import Fault
@@ -81,7 +82,7 @@ class Search:
         if self._silent or any(link.candidate.recheck for link in chain):
             return observe(trial, self._run)
         outcome = self._run(replace(trial, traced=False, saves=False))
-        if outcome.scene.kind is None:
+        if outcome.scene.kind is None and not _has_nan(outcome):
             return outcome
         saves = outcome.scene.kind == "saved-modified"
         return observe(replace(trial, saves=saves, numeric=False), self._run)
@@ -94,6 +95,7 @@ class Search:
             problem = f"In[{outcome.failed_cell}] then raises {describe_error(scene.error)}"
             raise Refuted(problem)
         kinds = {kind for link in chain for kind in link.candidate.recheck}
+        kinds |= {"nan-grad"} if _has_nan(outcome) else set()
         faults = registry.audit(scene) if self._silent or kinds else []
         alarms = (f for f in faults if f.severity != "note" and (self._silent or f.kind in kinds))
         return next(alarms, None)
@@ -139,20 +141,24 @@ class Search:
         return Fix(title, edits, caveat=caveat, rerun=self._stage.rerun(program))
 
 
+def _has_nan(outcome: Outcome) -> bool:
+    return any(backward.nonfinite for backward in own_backwards(outcome.scene))
+
+
 def _key(fault: Fault) -> tuple[str, str, str]:
     statement = fault.culprit and fault.culprit.statement
     return fault.kind, statement.text if statement else "", fault.title
 
 
 def _leads_nowhere(new: Fault, chain: Chain) -> bool:
-    """Whether the last edit left a fault in place, brought one back, or cut the graph itself."""
+    """Whether the last edit left a fault in place, brought one back, or made one of its own."""
     last = chain[-1]
     if any(_key(new) == _key(link.fault) and _count(new) >= _count(link.fault) for link in chain):
         return True
     if last.candidate.is_guess and _is_same_place(new, last.fault):
         return True
-    newly_cut = new.kind == "no-grad-path" and last.fault.kind != new.kind
-    return newly_cut and not _is_other_fault(new, last.before)
+    may_be_ours = new.kind in ("no-grad-path", "nan-grad") and last.fault.kind != new.kind
+    return may_be_ours and not _is_other_fault(new, last.before)
 
 
 def _is_same_place(new: Fault, old: Fault) -> bool:

@@ -36,6 +36,15 @@ def inplace_flags(scene: Scene, operation: Operation) -> list[Site]:
     flagged = [c for c in calls if c.source.key in scene.cells and _inplace_argument(c)]
     site = scene.site(operation)
     feeding = set(scene.flow.feeding(site.at(site.node.func))) if site and called(site) else set()
+    if not flagged and operation.constants.get("inplace"):  # the flag comes from elsewhere
+        names = (
+            s for s in scene.program.walk(ast.Attribute, ast.Name) if s.source.key in scene.cells
+        )
+        return [
+            s
+            for s in names
+            if s.text.rpartition(".")[2].lower() == wanted and s.text[-len(wanted)].isupper()
+        ][-1:]
     return [call for call in flagged if call in feeding] or flagged
 
 
@@ -47,6 +56,7 @@ def _inplace_argument(call: Site) -> Site | None:
 
 def without_flags(flags: list[Site]) -> Iterator[Candidate]:
     """Each layer alone, then all of them."""
+    flags = [flag for flag in flags if isinstance(flag.node, ast.Call)]
     groups = [[flag] for flag in flags[:3]] + [flags] * (len(flags) > 1)
     for group in groups:
         edits = [
