@@ -236,6 +236,11 @@ SILENT = {
         "w.grad = None\nlog_p = (w * 100).softmax(0).log()  # <-\n(-log_p[1]).backward()",
         "same(w.grad, [0.0, -100.0, 100.0])",
     ),
+    "a softmax by hand": (
+        "nan-grad",
+        "w.grad = None\ne = (w * 100).exp()  # <-\np = e / e.sum(0)\n(p @ w).backward()",
+        "same(w.grad, [0.0, 0.0, 1.0])",
+    ),
     "a write through data": (
         "data-write",
         "w.grad = None\nh = w.exp()\nh.data.mul_(2)  # <-\nh.sum().backward()",
@@ -317,6 +322,12 @@ def test_a_modelling_decision_is_never_verified(nb):
     nb.run(SETUP, "net.requires_grad_(False)\nnet(x).sum().backward()")
     assert nb.finding.culprit.line == 1
     assert nb.finding.options
+    assert not any(fix.status == "verified" for fix in nb.finding.fixes)
+
+
+def test_a_clamp_that_would_hide_negative_input_is_not_verified(nb):
+    nb.run(SETUP, "%%gradcheck\nsize = w.sqrt()\nsize.sum().backward()")
+    assert (nb.finding.kind, nb.finding.culprit.line) == ("nan-grad", 2)
     assert not any(fix.status == "verified" for fix in nb.finding.fixes)
 
 

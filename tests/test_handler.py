@@ -232,6 +232,27 @@ print("loaded:", [name for name in ("ipy_autograd", "torch", "numpy") if name in
     assert ran.stdout.endswith("loaded: ['ipy_autograd']\n")
 
 
+def test_loading_and_a_first_card_draw_no_random_numbers(home):
+    script = """import random, numpy, torch
+from IPython.core.interactiveshell import InteractiveShell
+shell = InteractiveShell.instance()
+def states():
+    return random.getstate(), numpy.random.get_state()[1].tolist(), torch.get_rng_state().tolist()
+before = states()
+for cell in (
+    "%load_ext ipy_autograd",
+    "import torch; w = torch.ones(2, requires_grad=True)",
+    "w += 1",
+    "%%gradcheck\\nw.sum().backward()",
+):
+    shell.run_cell(cell, store_history=True)
+print("unchanged:", states() == before)
+"""
+    ran = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert "leaf-inplace" in ran.stdout
+    assert ran.stdout.endswith("unchanged: True\n")
+
+
 def first_notes(nb, *cells):
     nb.run("%config Autograd.time_limit = 0", *cells)
     return " ".join(nb.report.notes)

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 
 from ipy_autograd.rewrite.estimators import named
-from ipy_autograd.source.calls import arguments, called, receiver, root_name
+from ipy_autograd.source.calls import arguments, called, keyword, receiver, root_name
 from ipy_autograd.source.flow import Flow
 from ipy_autograd.source.site import Site
 from ipy_autograd.source.text import Edit
@@ -25,7 +25,6 @@ BOUNDED = {
 
 def safe_forms(name: str, site: Site, operands: list[Site], flow: Flow) -> Iterator[Form]:
     """`operands` are the expressions of the operation's tensor inputs, in order."""
-    yield from _fused(site, flow)
     first, last = operands[0], operands[-1]
     if name in AWAY_FROM_ZERO:
         yield f"Keep the argument of `{name}` above zero", [first.append(".clamp(min=1e-12)")]
@@ -67,8 +66,23 @@ def _resolved(site: Site | None, flow: Flow) -> Site | None:
     return sources[0] if site and len(sources) == 1 and sources[0].scope == site.scope else site
 
 
-def _fused(site: Site, flow: Flow) -> Iterator[Form]:
-    """A logarithm of something exponential has one call that never leaves the finite range."""
+def fused_forms(site: Site, flow: Flow) -> Iterator[list[Edit]]:
+    """The same mathematics in one call that never leaves the finite range."""
+    yield from _logarithm_of_exponential(site, flow)
+    logits = _operand_of(site) if called(site) == "exp" else None
+    for ratio in site.scope.walk(ast.BinOp) if logits else ():
+        top = _resolved(ratio.at(ratio.node.left), flow)
+        total = _resolved(ratio.at(ratio.node.right), flow) or ratio
+        if not (logits and top and isinstance(ratio.node.op, ast.Div) and called(total) == "sum"):
+            continue
+        summed = _resolved(_operand_of(total), flow)
+        axes = [a for a in arguments(total) if a != _operand_of(total)] + [keyword(total, "dim")]
+        if summed and top.text == summed.text == site.text:
+            axis = next((found.text for found in axes if found), "-1")
+            yield [ratio.replace(f"torch.softmax({logits.text}, dim={axis})")]
+
+
+def _logarithm_of_exponential(site: Site, flow: Flow) -> Iterator[list[Edit]]:
     if called(site) in ("exp", "sum"):
         logs = [a for a in site.ancestors() if called(a) in ("log", "log1p")]
         site = logs[0] if logs else site
@@ -95,4 +109,4 @@ def _fused(site: Site, flow: Flow) -> Iterator[Form]:
             form = "logsigmoid(-{})" if subtracts else "softplus({})"
             text = "torch.nn.functional." + form.format(logits.atom if subtracts else logits.text)
     if text:
-        yield "Use the fused form, which stays finite", [site.replace(text)]
+        yield [site.replace(text)]

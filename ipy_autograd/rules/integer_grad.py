@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from dataclasses import replace
 
 from ipy_autograd.observe.cuts import CutFinder
@@ -11,51 +12,34 @@ from ipy_autograd.rules.shared.restoring import cut_fault
 from ipy_autograd.source.calls import arguments, called, keyword, receiver, set_keyword
 
 KINDS = ("integer-grad",)
+CURE = "Make it a float tensor"
 AS_FLOATS = Reference("the original code with the same numbers as floats")
 
 
 def diagnose(scene: Scene) -> Fault | None:
     failed, site = scene.failed, scene.raised_at
-    given = arguments(site)[:1] if called(site) in ("Parameter", "Variable") else []
-    value = (
-        failed.inputs[0]
-        if failed and failed.inputs
-        else scene.value_at(given[0])
-        if given
-        else None
+    wrapped = (
+        next(iter(arguments(site)), None) if called(site) in ("Parameter", "Variable") else None
     )
+    value = failed.inputs[0] if failed and failed.inputs else scene.value_at(wrapped)
     if value is None:
-        edits = (
-            [set_keyword(site, "dtype", "torch.float32")] if keyword(site, "requires_grad") else []
-        )
+        edits = [set_keyword(site, "dtype", "torch.float32")] * bool(keyword(site, "requires_grad"))
         title = f"{short(site)} makes whole numbers, which cannot require grad"
-        return Fault(
-            "integer-grad",
-            title,
-            site,
-            candidates=[Candidate("Make it a float tensor", edits, AS_FLOATS)],
-        )
-    for cut in CutFinder(scene).behind(value):
-        if failed is not None:
-            cut.path.append(failed)
-        return replace(
-            cut_fault(scene, cut), kind="integer-grad", tensor=scene.facts(value, failed)
-        )
+        return Fault("integer-grad", title, site, candidates=[Candidate(CURE, edits, AS_FLOATS)])
+    facts = scene.facts(value, failed)
+    if cut := next(iter(CutFinder(scene).behind(value)), None):
+        cut.path += filter(None, [failed])  # so that the cure takes the request out too
+        return replace(cut_fault(scene, cut), kind="integer-grad", tensor=facts)
     origin = scene.origin(value)
-    places = [s for s in (origin if origin and origin.scope == site.scope else None, *given) if s]
-    places += [s for s in [receiver(site)] if s and not site.statement.text.startswith(s.text)]
-    title = f"`{scene.name(value, failed)}` holds whole numbers, which cannot require grad"
-    candidates = [
-        Candidate("Make it a float tensor", [place.append(".float()")], CHANGED_MODEL, numeric=True)
-        for place in places or filter(None, [origin])
-    ]
-    related = [(origin, "made here"), (site, "asked to track here")]
+    is_chained = not isinstance(site.parent.node, ast.Expr)
+    places = (wrapped, receiver(site) if is_chained and called(site) else None, origin)
+    casts = [[place.append(".float()")] for place in places if place]
     return Fault(
         "integer-grad",
-        title,
+        f"`{scene.name(value, failed)}` holds whole numbers, which cannot require grad",
         site,
-        related,
-        scene.facts(value, failed),
-        candidates,
+        [(origin, "made here"), (site, "asked to track here")],
+        facts,
+        [Candidate(CURE, edits, CHANGED_MODEL, numeric=True) for edits in casts],
         needs_origin=origin is None,
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import torch
 
@@ -10,13 +11,29 @@ from ipy_autograd.observe.events import Backward, Operation, Value
 from ipy_autograd.observe.routes import behind, own_backwards, parents, picture
 from ipy_autograd.observe.scene import Scene
 from ipy_autograd.report import GraphStep
-from ipy_autograd.rewrite.safe_forms import Form, safe_forms
-from ipy_autograd.rules.fault import CHANGED_MODEL, Candidate, Fault, forward_only, listed, short
+from ipy_autograd.rewrite.safe_forms import (
+    AWAY_FROM_ZERO,
+    BOUNDED,
+    QUOTIENTS,
+    fused_forms,
+    safe_forms,
+)
+from ipy_autograd.rules.fault import (
+    CHANGED_MODEL,
+    Candidate,
+    Fault,
+    Reference,
+    forward_only,
+    listed,
+    short,
+)
 from ipy_autograd.source.site import Site
 from ipy_autograd.torch_facts.tensors import holds, is_nonfinite
 
 KINDS = ("nan-grad",)
 RANK = 1
+FUSED = "Use the fused form, which stays finite"
+ROUNDING = 1e-3
 FILLS = ("masked_fill", "masked_fill_", "full", "full_like", "where", "setitem", "triu", "tril")
 
 
@@ -52,82 +69,69 @@ def _forward_source(start: Operation) -> tuple[Operation, Value | None]:
         bad = sorted(filter(_is_bad, operation.inputs), key=lambda value: not _has_nan(value))
         if not bad:
             return operation, None
-        maker = bad[0].maker
-        if (
-            not bad[0].tracked
-            and _has_nan(bad[0])
-            and not any(v.tracked for v in behind(bad[:1], parents))
-        ):
-            return operation, bad[0]
-        if maker is None or bad[0].is_leaf or maker.name in FILLS and not _has_nan(bad[0]):
+        value = bad[0]
+        if _has_nan(value) and not any(v.tracked for v in behind([value], parents)):
+            return operation, value
+        is_a_mask = value.maker and value.maker.name in FILLS and not _has_nan(value)
+        if value.maker is None or value.is_leaf or is_a_mask:
             return operation, None
-        operation = maker
+        operation = value.maker
 
 
 def _fault(scene: Scene, backward: Backward, count: int) -> Fault:
-    loss_is_finite = not any(map(is_nonfinite, backward.losses))
-    start = (
-        backward.nan_source or backward.nan_inside if loss_is_finite else backward.roots[0].maker
-    )
+    is_hidden = not any(map(is_nonfinite, backward.losses))
+    start = backward.nan_source or backward.nan_inside if is_hidden else backward.roots[0].maker
     operation, data = _forward_source(start) if start else (None, None)
-    site, leaves = (
-        scene.site(operation),
-        [scene.trace.leaves[key] for key in backward.nonfinite or backward.received],
-    )
-    names = sorted(map(scene.leaf_name, leaves))
-    title = f"The gradient of {listed(names)} is NaN or infinite"
-    if not backward.nonfinite:
-        title = f"The backward pass to {listed(names)} meets a NaN"
-    detail = (
-        "The loss is finite, so nothing else shows it." if loss_is_finite else "So is the loss."
-    )
-    if operation is None or site is None:
-        return Fault(
-            "nan-grad",
-            title,
-            None,
-            tensor=scene.leaf_facts(leaves[0]),
-            detail=detail,
-            severity="warning",
-        )
-    if data is not None:
-        detail = f"`{scene.name(data, operation)}` holds NaN, and masking it later is too late."
-    reference = forward_only(count, tolerance=2e-3) if loss_is_finite else CHANGED_MODEL
-    caveat = "Values at the singular points change, and their gradient there is zero."
-    candidates = (
-        Candidate(
-            title,
-            edits,
-            reference,
-            caveat,
-            numeric=True,
-            choice=data is not None and not loss_is_finite,
-        )
-        for title, edits in _repairs(scene, operation, site, data)
-    )
-    return Fault(
+    leaves = [scene.trace.leaves[key] for key in backward.nonfinite or backward.received]
+    names, site = listed(sorted(map(scene.leaf_name, leaves))), scene.site(operation)
+    title = f"The gradient of {names} is NaN or infinite"
+    fault = Fault(
         "nan-grad",
-        f"{title}, and {short(site)} first made it so",
+        title if backward.nonfinite else f"The backward pass to {names} meets a NaN",
         site,
         [(site, "first NaN or Inf"), (scene.site(backward.operation), "backward")],
         scene.leaf_facts(leaves[0]),
-        candidates,
-        detail,
-        picture(scene, operation.inputs[0], GraphStep(operation.name, "fault", "NaN or Inf"))
-        if operation.inputs
-        else (),
-        "error" if scene.kind else "warning",
+        detail="The loss is finite, so nothing else shows it." if is_hidden else "So is the loss.",
+        severity="error" if scene.kind else "warning",
+    )
+    if operation is None or site is None or not operation.inputs:
+        return fault
+    if data is not None:
+        detail = f"`{scene.name(data, operation)}` holds NaN, and masking it later is too late."
+        fault = replace(fault, detail=detail)
+    reference = forward_only(count, tolerance=2e-3) if is_hidden else CHANGED_MODEL
+    return replace(
+        fault,
+        title=f"{fault.title}, and {short(site)} first made it so",
+        candidates=_candidates(scene, operation, site, data, reference),
+        graph=picture(scene, operation.inputs[0], GraphStep(operation.name, "fault", "NaN or Inf")),
     )
 
 
-def _repairs(scene: Scene, operation: Operation, site: Site, data: Value | None) -> Iterator[Form]:
-    if data is not None:
-        for operand in scene.operands(operation, data):
-            yield (
-                "Replace the missing values before they are used",
-                [operand.append(".nan_to_num()")],
-            )
-        return
+def _candidates(
+    scene: Scene, operation: Operation, site: Site, data: Value | None, reference: Reference
+) -> Iterator[Candidate]:
+    yield from (Candidate(FUSED, e, reference, numeric=True) for e in fused_forms(site, scene.flow))
+    # Where the loss itself is lost, a guard may only hide a value that is plainly wrong.
+    choice = reference is CHANGED_MODEL and (data is not None or not _is_on_the_edge(operation))
+    caveat = "Values at the singular points change, and their gradient there is zero."
     operands = [found for value in operation.inputs if (found := scene.operand(operation, value))]
-    if operands:
-        yield from safe_forms(operation.name, site, operands, scene.flow)
+    forms = safe_forms(operation.name, site, operands, scene.flow) if operands else iter(())
+    if data is not None:
+        title = "Replace the missing values before they are used"
+        forms = ((title, [s.append(".nan_to_num()")]) for s in scene.operands(operation, data))
+    for title, edits in forms:
+        yield Candidate(title, edits, reference, caveat, numeric=True, choice=choice)
+
+
+def _is_on_the_edge(operation: Operation) -> bool:
+    """Whether the input only touches the edge of the operation's domain, give or take rounding."""
+    name, given = operation.name, operation.inputs[0].tensor
+    result = operation.outputs[0].tensor if operation.outputs else None
+    if given is None or result is None or name in ("exp", "expm1"):
+        return False
+    if name in AWAY_FROM_ZERO:
+        return not holds(given, lambda numbers: numbers < -ROUNDING)
+    if name in QUOTIENTS:  # zero over zero, and not something over zero
+        return not holds(result, torch.isinf)
+    return name not in BOUNDED or not holds(given, lambda numbers: numbers.abs() > 1 + ROUNDING)

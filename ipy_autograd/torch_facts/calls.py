@@ -26,7 +26,6 @@ REWRAPS = _names("""
     LongTensor IntTensor from_numpy array_wrap
 """)
 INTEGER_CASTS = _names("long int short char byte bool to type type_as")
-CHOICES = _names("argmax argmin argsort max min topk sort bucketize searchsorted nonzero")
 COMPARISONS = _names("gt ge lt le eq ne greater less greater_equal less_equal isclose")
 STEP_FUNCTIONS = _names("round floor ceil trunc sign sgn fix heaviside round_ floor_ ceil_ sign_")
 # Calls that take only the shape or type of their first argument, or of their second.

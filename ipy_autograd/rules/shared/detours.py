@@ -8,13 +8,8 @@ from collections.abc import Iterator
 from ipy_autograd.observe.cuts import Cut, CutFinder
 from ipy_autograd.observe.scene import Scene
 from ipy_autograd.rewrite.in_torch import in_torch
-from ipy_autograd.rules.fault import (
-    Candidate,
-)
-from ipy_autograd.source.calls import (
-    called,
-    receiver,
-)
+from ipy_autograd.rules.fault import Candidate
+from ipy_autograd.source.calls import called, receiver
 from ipy_autograd.source.site import Site
 from ipy_autograd.source.text import Edit
 from ipy_autograd.torch_facts import calls

@@ -10,14 +10,8 @@ from ipy_autograd.observe.events import Operation
 from ipy_autograd.observe.lost_routes import meant_to_train
 from ipy_autograd.observe.scene import Scene
 from ipy_autograd.rewrite.blocks import left_early, moved_after, under, within, without_switch
-from ipy_autograd.rules.fault import (
-    Candidate,
-    Reference,
-    short,
-)
-from ipy_autograd.source.calls import (
-    called,
-)
+from ipy_autograd.rules.fault import Candidate, Reference, short
+from ipy_autograd.source.calls import called
 from ipy_autograd.source.modes import grad_switch
 from ipy_autograd.source.site import Site
 

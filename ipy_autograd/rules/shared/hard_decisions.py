@@ -9,16 +9,9 @@ from ipy_autograd.observe.cuts import Cut
 from ipy_autograd.observe.routes import behind
 from ipy_autograd.observe.scene import Scene
 from ipy_autograd.rewrite import estimators
-from ipy_autograd.rules.fault import (
-    CHANGED_MODEL,
-    Candidate,
-)
+from ipy_autograd.rules.fault import CHANGED_MODEL, Candidate
 from ipy_autograd.rules.shared.detours import flags_after
-from ipy_autograd.source.calls import (
-    arguments,
-    called,
-    receiver,
-)
+from ipy_autograd.source.calls import arguments, called, receiver
 from ipy_autograd.source.site import Site
 from ipy_autograd.torch_facts import calls
 

@@ -22,14 +22,7 @@ from ipy_autograd.rules.fault import (
 from ipy_autograd.rules.shared.detours import back_in_torch, flags_after
 from ipy_autograd.rules.shared.grad_mode import switch_of, with_gradients_on
 from ipy_autograd.rules.shared.hard_decisions import from_integers, soft_scores
-from ipy_autograd.source.calls import (
-    arguments,
-    called,
-    keyword,
-    receiver,
-    rename_call,
-    set_keyword,
-)
+from ipy_autograd.source.calls import arguments, called, keyword, receiver, rename_call, set_keyword
 from ipy_autograd.source.site import Site
 from ipy_autograd.torch_facts import calls
 

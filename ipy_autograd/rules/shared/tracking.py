@@ -9,14 +9,7 @@ from ipy_autograd.observe.events import Operation, Value
 from ipy_autograd.observe.routes import behind, depends_on_gradient, own_backwards
 from ipy_autograd.observe.scene import Scene
 from ipy_autograd.rewrite.blocks import moved_before
-from ipy_autograd.rules.fault import (
-    CHANGED_MODEL,
-    Candidate,
-    Fault,
-    Reference,
-    forward_only,
-    short,
-)
+from ipy_autograd.rules.fault import CHANGED_MODEL, Candidate, Fault, Reference, forward_only, short
 from ipy_autograd.source.calls import (
     argument,
     assigned,
