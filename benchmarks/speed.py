@@ -104,7 +104,7 @@ def failing_notebooks() -> list[list[str]]:
 
 def loop() -> None:
     print("A healthy loop of 500 steps, CPU time against not loaded")
-    loaded, anomaly = apart(stopwatch.healthy_loop, TRAINING, LOOP, 60)
+    loaded, anomaly = apart(stopwatch.healthy_loop, TRAINING, LOOP, 40)
     row("loaded", f"{loaded:.3f}x", "at most 1.01x", loaded <= 1.01)
     row("detect_anomaly", f"{anomaly:.1f}x")
     row("added once to each cell", f"{1000 * apart(stopwatch.empty_cell, TRAINING):.2f} ms")
@@ -192,7 +192,9 @@ def growth() -> None:
         ("parameters, 2 to 20 million", "layers", 2),
         ("unrelated data, 100 to 1,000 MB", "unrelated", 100),
     ):
-        small, large = apart(stopwatch.growth, sized(**{key: size}), sized(**{key: 10 * size}))
+        rounds = 5 if key == "unrelated" else 2  # short times need more tries to be steady
+        notebooks = sized(**{key: size}), sized(**{key: 10 * size})
+        small, large = apart(stopwatch.growth, rounds, *notebooks)
         slower, larger = large[0] / small[0], large[1] / small[1]
         most = 1.25 if key == "unrelated" else 10
         met = max(slower, larger) <= most and small[2] and large[2]

@@ -173,7 +173,7 @@ def audits(setup: str, healthy: str, wrong: str, peer: str, rounds: int) -> dict
     return found
 
 
-def growth(*notebooks: list[str]) -> list[tuple[float, float, bool]]:
+def growth(rounds: int, *notebooks: list[str]) -> list[tuple[float, float, bool]]:
     """For each: seconds from error to fix, the rise in peak megabytes, and whether verified."""
     from ipy_autograd.session import Session
 
@@ -184,7 +184,7 @@ def growth(*notebooks: list[str]) -> list[tuple[float, float, bool]]:
     idle = _megabytes(worker, "VmRSS")
     for cells in notebooks:
         times, rises = [], []
-        for _ in range(2):
+        for _ in range(rounds):
             notebook.start_over()
             notebook.run("%config Autograd.time_limit = 60", *cells[:-1])
             Path("/proc/self/clear_refs").write_text("5")  # the peak starts again from here
