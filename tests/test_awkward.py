@@ -275,3 +275,12 @@ def test_a_leaf_that_is_lost_in_a_move_is_found(nb):
         nb.run(IMPORTS, cell)
     assert (nb.finding.kind, nb.finding.culprit.line) == ("grad-none", 1)
     assert nb.fix.edits[0].source.startswith("v = torch.ones(2).cuda().requires_grad_()")
+
+
+def test_an_optimizer_with_private_state_is_copied_whole(nb):
+    fit = "w = torch.ones(2, requires_grad=True)\nlbfgs = torch.optim.LBFGS([w], max_iter=2)"
+    closure = "def closure():\n    lbfgs.zero_grad()\n    h = w.exp()\n    h += 1\n"
+    nb.run(
+        IMPORTS, fit, closure + "    h.sum().backward()\n    return h.sum()\nlbfgs.step(closure)"
+    )
+    assert nb.fix.rerun == (3,)

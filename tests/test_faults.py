@@ -283,6 +283,12 @@ CORRECT = {
     "pseudo-labels": "s = net(x).repeat(1, 2) * w[:2]\nF.cross_entropy(s, s.argmax(1)).backward()",
     "a detached target": "F.mse_loss(net(x), net(x.flip(0)).detach()).backward()",
     "straight through": "(w + (w.round() - w).detach()).square().sum().backward()",
+    "a teacher that is not frozen": "teacher = nn.Linear(3, 1)\n"
+    "F.binary_cross_entropy_with_logits(net(x), teacher(x).sigmoid()).backward()\nopt.step()",
+    "a probe on an unfrozen network": "probe = torch.optim.SGD(net[2].parameters(), lr=1)\n"
+    "del opt\nnet(x).sum().backward()\nprobe.step()",
+    "the entropy of a fixed target": "with torch.no_grad():\n    p = w.softmax(0)\n"
+    "    entropy = (p * p.log()).sum()\n(entropy - (p * (2 * w).log_softmax(0)).sum()).backward()",
     "accumulation": "for n in range(4):\n    net(x).sum().backward()\n    if n % 2:\n"
     "        opt.step()\n        opt.zero_grad()",
     "an update by hand": "for _ in range(3):\n    w.square().sum().backward()\n"

@@ -246,6 +246,10 @@ for cell in (
     "%%gradcheck\\nw.sum().backward()",
 ):
     shell.run_cell(cell, store_history=True)
+import ipy_autograd, sys
+from ipy_autograd.render.text import as_text
+assert "rich.style" not in sys.modules  # or a later import of the user's would not draw
+as_text(ipy_autograd.last_report(), colour=True)
 print("unchanged:", states() == before)
 """
     ran = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)

@@ -28,16 +28,16 @@ class LostRoute:
 def lost_routes(scene: Scene) -> list[LostRoute]:
     finder, backwards = CutFinder(scene), own_backwards(scene)
     received = {key for backward in backwards for key in backward.received}
-    meant = meant_to_train(scene)
+    meant, stepped = meant_to_train(scene), {k for step in scene.trace.steps for k in step.held}
     accidents: list[Cut] = []
     others: list[Cut] = []
     for backward in backwards[:AUDITED_BACKWARDS]:
         graph, terms = behind(backward.roots), _terms(backward.roots)
         found = list(_cuts_into(scene, finder, graph))
-        # A constant that is taken out in one place and put back in another cancels.
-        shifts = {c.operation for c, v in found if v not in terms and _joins(c.entry)}
+        elsewhere = {c.operation for c, v in found if _is_part_of_a_formula(c, v in terms)}
         for cut, value in found:
-            matters = cut.leaves.keys() & (received | meant) and cut.operation not in shifts
+            at_stake = received | (stepped if cut.how == "no_grad" else meant)
+            matters = cut.leaves.keys() & at_stake and cut.operation not in elsewhere
             is_accident = (
                 cut.entry is None or matters and _is_accident(scene, cut, value, terms, graph)
             )
@@ -73,6 +73,14 @@ def meant_to_train(scene: Scene) -> set[int]:
 def _is_meant(cut: Cut) -> bool:
     is_discrete_draw = cut.how == "sample" and not all(v.is_float for v in cut.operation.outputs)
     return cut.how in (*DELIBERATE, "grad") or cut.is_label or is_discrete_draw
+
+
+def _is_part_of_a_formula(cut: Cut, enters_a_term: bool) -> bool:
+    """A constant term is no accident if the same value is at work in a live one: a shift that
+    is taken out and put back, or the entropy of a fixed target."""
+    if cut.how == "no_grad":
+        return not (enters_a_term and _joins(cut.entry))
+    return _joins(cut.entry) and not enters_a_term
 
 
 def _joins(operation: Operation | None) -> bool:

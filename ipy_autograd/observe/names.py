@@ -84,7 +84,9 @@ def is_optimizer(value: Any) -> bool:
 
 
 def optimizer_names(scope: Mapping[str, Any]) -> list[str]:
-    return [k for k, v in list(scope.items()) if is_optimizer(v) and not SHELL_NAMES.match(k)]
+    """The variables that are optimizers, or hold one."""
+    paths = (path for path, value in named_objects(scope) if is_optimizer(value))
+    return list(dict.fromkeys(re.split(r"[.\[]", path)[0] for path in paths))
 
 
 class Names:

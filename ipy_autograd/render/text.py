@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
+import random
 import re
 from collections.abc import Iterable, Sequence
 
 from rich.cells import cell_len
-from rich.color import ColorSystem
-from rich.style import Style
 
 from ipy_autograd.render import wording
 from ipy_autograd.render.diff import diff_lines, source_lines
@@ -76,7 +75,7 @@ class _Page:
     def _paint(self, text: str, style: str) -> str:
         if not (self._colour and style):
             return text
-        return Style.parse(style).render(text, color_system=ColorSystem.STANDARD)
+        return _coloured(text, style)
 
 
 def _aligned(rows: Sequence[Sequence[str]]) -> list[list[str]]:
@@ -181,3 +180,16 @@ def _gradients(page: _Page, gradients: Sequence[GradientRow]) -> None:
             page.prose(row.reason, lead="    ", style="dim")
         if row.folded and row.status == "skipped":
             page.prose(", ".join(member.cells[0] for member in row.folded), lead="    ")
+
+
+def _coloured(text: str, style: str) -> str:
+    """Importing rich.style draws from Python's global generator, which the user may have seeded.
+
+    It is imported only here, since a library of theirs that imports it later draws no more.
+    """
+    state = random.getstate()
+    from rich.color import ColorSystem
+    from rich.style import Style
+
+    random.setstate(state)
+    return Style.parse(style).render(text, color_system=ColorSystem.STANDARD)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from dataclasses import replace
 
 from ipy_autograd.observe.events import Operation, Saved, Value
 from ipy_autograd.observe.routes import picture
 from ipy_autograd.observe.scene import Scene
 from ipy_autograd.report import GraphStep
 from ipy_autograd.rewrite.blocks import moved_after
+from ipy_autograd.rewrite.writes import target_of
 from ipy_autograd.rules.fault import CHANGED_MODEL, Candidate, Fault, forward_only, short
 from ipy_autograd.rules.shared.writes import cloned_at, write_site
 from ipy_autograd.source.calls import (
@@ -25,6 +25,7 @@ from ipy_autograd.source.calls import (
     writes_of,
 )
 from ipy_autograd.source.site import Site
+from ipy_autograd.source.text import Edit
 
 RANK = 2
 WRAPPING = ("from_numpy", "as_tensor")
@@ -68,7 +69,7 @@ def _fault(scene: Scene, saved: Saved, value: Value, writer: Operation | None) -
         _candidates(scene, saver, value, write, aliases),
         graph=picture(scene, value, *steps),
         severity="warning",
-        needs_origin=culprit is None,
+        needs_origin=culprit is None or bool(writer and writer.written[0].original.maker is None),
     )
 
 
@@ -99,36 +100,43 @@ def _written_in(statement: Site) -> set[str]:
 def _candidates(
     scene: Scene, saver: Operation, value: Value, write: Site | None, aliases: list[Site]
 ) -> Iterator[Candidate]:
-    inline = [
-        a for a in aliases if write and write.contains(a) and isinstance(a.node, ast.Attribute)
-    ]
     root = value.memory.first or value
-    if inline and root.tracked and not root.is_leaf:
-        # A write that nothing saved is as unseen, and would leave the gradient wrong.
-        writing = (s for s in inline[0].scope.walk(ast.stmt) if s.text.startswith(inline[0].text))
-        twins = [read for statement in writing for read in reads_of(inline[0].text, statement)]
-        twins += writes_of(inline[0].text, inline[0].scope)
-        edits = [a.replace(a.text.removesuffix(".data")) for a in dict.fromkeys(inline + twins)]
-        yield Candidate("Let autograd see the write", edits, forward_only(1), numeric=True)
-    if write and root.is_leaf:
-        yield from _postponed(scene, write)
-    for alias in dict.fromkeys(aliases) if not inline else ():
-        if called(alias) in WRAPPING and alias.loops:
-            yield Candidate(
-                "Give torch a copy of the array", [arguments(alias)[0].append(".copy()")]
-            )
-        elif root.tracked and targets(alias.statement):
-            copy = ".clone()" if isinstance(alias.node, ast.Attribute) else ".copy()"
-            candidate = Candidate("Write to a copy", [alias.append(copy)], numeric=True)
-            yield candidate
-            caveat = f"The write no longer shows in `{scene.name(value, saver)}`."
-            yield replace(candidate, reference=CHANGED_MODEL, caveat=caveat)
-    if value in saver.inputs:
-        for operand in scene.operands(saver, value):
-            yield cloned_at(operand, scene.name(value, saver))
+    written = write and (target_of(write.node) or write.node)
+    inline = [a for a in aliases if write and written and write.at(written).contains(a)]
+    inline = [alias for alias in inline if isinstance(alias.node, ast.Attribute)]
+    if write and inline and root.is_leaf:
+        yield from _postponed(write)
+    elif inline and root.tracked:
+        yield Candidate(
+            "Let autograd see the write", _tracked(inline[0]), forward_only(1), numeric=True
+        )
+    else:
+        held = (alias for alias in dict.fromkeys(aliases) if not (write and write.contains(alias)))
+        for alias in held:
+            yield from _copied(alias, root, scene.name(value, saver))
+    if value in saver.inputs and (inline or not root.tracked):
+        yield from (cloned_at(s, scene.name(value, saver)) for s in scene.operands(saver, value))
 
 
-def _postponed(scene: Scene, write: Site) -> Iterator[Candidate]:
+def _tracked(alias: Site) -> list[Edit]:
+    """Every write through this alias: one that nothing saved is as unseen, and as wrong."""
+    writing = (s for s in alias.scope.walk(ast.stmt) if s.text.startswith(alias.text))
+    twins = [read for statement in writing for read in reads_of(alias.text, statement)]
+    sites = dict.fromkeys([alias, *twins, *writes_of(alias.text, alias.scope)])
+    return [site.replace(site.text.removesuffix(".data")) for site in sites]
+
+
+def _copied(alias: Site, root: Value, name: str) -> Iterator[Candidate]:
+    if called(alias) in WRAPPING and alias.loops:
+        yield Candidate("Give torch a copy of the array", [arguments(alias)[0].append(".copy()")])
+    elif root.tracked and targets(alias.statement):
+        edits = [alias.append(".clone()" if isinstance(alias.node, ast.Attribute) else ".copy()")]
+        caveat = f"The write no longer shows in `{name}`."
+        for reference in (forward_only(1), CHANGED_MODEL):
+            yield Candidate("Write to a copy", edits, reference, caveat, numeric=True)
+
+
+def _postponed(write: Site) -> Iterator[Candidate]:
     """A change to the weights belongs after the backward pass, and after the step that follows."""
     for statement in (write.statement, *write.loops):
         later = [s for s in statement.block if s.span > statement.span]

@@ -8,13 +8,14 @@ from collections.abc import Iterator, Mapping
 
 from torch import Tensor, nn
 
+from ipy_autograd.observe.events import Value
 from ipy_autograd.observe.names import evaluate
-from ipy_autograd.observe.routes import own_backwards
+from ipy_autograd.observe.routes import behind, leaves_behind, own_backwards, tracked_parents
 from ipy_autograd.observe.scene import Scene
 from ipy_autograd.observe.updates import left_out, updates
 from ipy_autograd.rewrite.containers import registered
 from ipy_autograd.rules.fault import Candidate, Fault, forward_only, listed
-from ipy_autograd.source.calls import argument, receiver, root_name, targets
+from ipy_autograd.source.calls import argument, called, receiver, root_name, targets
 from ipy_autograd.source.site import Site
 from ipy_autograd.source.text import Edit
 from ipy_autograd.torch_facts.tensors import parameters_of
@@ -38,6 +39,11 @@ def audit(scene: Scene) -> Iterator[Fault]:
         if container
         else _repairs(scene, orphans, made, discarded)
     )
+    if purpose := _purpose(scene, orphans, made):
+        title = f"{listed(orphans)} get gradients that no optimizer uses"
+        detail = f"That looks deliberate: {purpose}. Freezing them would save the work."
+        yield Fault("not-optimized", title, made, detail=detail, severity="note")
+        return
     yield Fault(
         "not-optimized",
         f"No optimizer holds {listed(orphans)}, so the gradients are never used",
@@ -64,6 +70,31 @@ def _orphans(scene: Scene) -> dict[str, Tensor]:
         if (name := scene.lasting_names.of(leaf))
         if all(owner.training for _, owner in _owners(scene, name) if isinstance(owner, nn.Module))
     }
+
+
+def _purpose(scene: Scene, orphans: Mapping[str, Tensor], made: Site | None) -> str | None:
+    keys, roots = set(map(id, orphans.values())), own_backwards(scene)[0].roots
+    predicting = behind(roots, _predicting_parents)
+    if not keys & {id(value.tensor) for value in predicting}:
+        return "they only make the target of the loss"
+    given = made and argument(made, 0, "params")
+    part = receiver(given) if given and called(given) == "parameters" else None
+    if (
+        part
+        and part.text != root_name(part)
+        and all(n.startswith(root_name(part)) for n in orphans)
+    ):
+        users = (v for v in predicting if keys & {id(p.tensor) for p in tracked_parents(v)})
+        if leaves_behind(users).keys() <= keys:
+            return f"the optimizer was given `{part.text}` alone, on top of them"
+    return None
+
+
+def _predicting_parents(value: Value) -> tuple[Value, ...]:
+    """A divergence or a cross entropy takes the prediction first, and then its target."""
+    name = value.maker.name if value.maker else ""
+    given = tracked_parents(value)
+    return given[:1] if name == "kl_div" or "entropy" in name else given
 
 
 def _owners(scene: Scene, name: str) -> Iterator[tuple[str, object]]:

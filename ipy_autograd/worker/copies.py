@@ -175,6 +175,10 @@ class _Copier(cloudpickle.Pickler):
             return LOCKS[kind], ()
         if kind.__module__ == "sqlite3" and kind.__name__ == "Connection":
             return restore.database, _database_state(value)
+        if issubclass(kind, torch.optim.Optimizer):
+            # Its own pickle keeps three attributes, and LBFGS and SAM cannot step without more.
+            state = {key: item for key, item in vars(value).items() if key != "step"}
+            return object.__new__, (kind,), state
         if kind is ThreadPoolExecutor:
             return kind, (1,)
         if kind is torch.device:
