@@ -23,9 +23,10 @@ lint: .venv/.base
 cases: .venv/.base
 	$(BIN)/python benchmarks/gate.py
 
+# The scorer exits with 1 on any miss, and the peers do miss.
 bench: .venv/.base
 	$(BIN)/python benchmarks/speed.py
-	$(BIN)/python benchmarks/score.py --peers benchmarks/cases
+	-$(BIN)/python benchmarks/score.py --peers benchmarks/cases
 	$(BIN)/python benchmarks/score.py benchmarks/cases
 
 test-install: .venv/.base

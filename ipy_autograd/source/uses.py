@@ -172,7 +172,8 @@ class _Reader:
             elif isinstance(part, (ast.Attribute, ast.Subscript)):
                 stored |= set() if isinstance(part.ctx, ast.Load) else free_names(part.value)
         reached = _closure(_closure(touched | stored, self._calls_into), self._made_from)
-        return (reached - self._code | stored) - {MODES, TRAINING}
+        objects = reached & self._made_from.keys() - self._code  # built-ins were never bound
+        return objects | stored - {MODES, TRAINING}
 
 
 def _is_move(node: ast.AST) -> bool:
