@@ -45,8 +45,10 @@ def left_out(scene: Scene) -> set[int]:
         return set()
     held = {key for _, keys in scene.optimizers for key in keys}
     held |= {key for step in steps for key in step.held}
-    backwards = own_backwards(scene)
-    later = scene.trace.operations[backwards[0].operation.index :] if backwards else []
-    changed = (value.memory.first for operation in later for value in operation.written)
-    held |= {id(value.tensor) for value in changed if value}
-    return {key for backward in backwards for key in backward.received} - held
+    first_fed: dict[int, int] = {}
+    for backward in reversed(own_backwards(scene)):
+        first_fed.update(dict.fromkeys(backward.received, backward.operation.index))
+    for operation in scene.trace.operations[scene.audited_from :]:
+        keys = (id(value.memory.first.tensor) for value in operation.written if value.memory.first)
+        held |= {key for key in keys if first_fed.get(key, operation.index) < operation.index}
+    return first_fed.keys() - held

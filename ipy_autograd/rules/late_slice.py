@@ -10,9 +10,18 @@ from ipy_autograd.observe.scene import Scene
 from ipy_autograd.rewrite.blocks import moved_before
 from ipy_autograd.rules.fault import CHANGED_MODEL, Candidate, Fault, Reference, short
 from ipy_autograd.rules.unused_input import unused_inputs
-from ipy_autograd.source.calls import argument, assigned, called, reads_of, receiver, targets
+from ipy_autograd.source.calls import (
+    argument,
+    assigned,
+    called,
+    calls_in,
+    reads_of,
+    receiver,
+    targets,
+)
 from ipy_autograd.source.site import Site
 from ipy_autograd.source.text import Edit
+from ipy_autograd.torch_facts.calls import MULTIPLE_VIEWS
 
 KINDS = ("unused-input",)
 RANK = 4
@@ -64,6 +73,8 @@ def _for_a_slice(scene: Scene, call: Site, piece: Site) -> Iterator[Candidate]:
 
 def _for_a_reshaping(view: Site) -> Iterator[Candidate]:
     whole, names = receiver(view), targets(view.statement)
+    if whole and names and called(view) in MULTIPLE_VIEWS:
+        yield from _split_after(view, whole, names)
     if whole is None or not names or called(view) not in RESHAPINGS:
         return
     name = names[0].text
@@ -76,6 +87,17 @@ def _for_a_reshaping(view: Site) -> Iterator[Candidate]:
         after = view.insert_after(f"{name} = {name}{view.text[len(whole.text) :]}")
         title = "Reshape the derivative, not the input"
         yield Candidate(title, [view.replace(whole.text), after], CHANGED_MODEL, numeric=True)
+
+
+def _split_after(split: Site, whole: Site, pieces: list[Site]) -> Iterator[Candidate]:
+    """Ask once about the whole, where one call asks about all its pieces in order."""
+    for call in calls_in(split.scope, "grad"):
+        asked = argument(call, 1, "inputs")
+        if asked and [n.text for n in asked.walk(ast.Name)] == [piece.text for piece in pieces]:
+            end, suffix = call.span[1], split.text[len(whole.text) :]
+            edits = [asked.replace(whole.text), Edit(call.source.key, end, end, f"[0]{suffix}")]
+            title = "Differentiate by the whole, then split"
+            yield Candidate(title, edits, CHANGED_MODEL, numeric=True)
 
 
 def _sliced_after(call: Site, piece: Site, whole: Site) -> list[Edit]:

@@ -10,7 +10,7 @@ from ipy_autograd.observe.events import Value
 from ipy_autograd.observe.routes import behind, onward, parents, tracked_parents
 from ipy_autograd.observe.scene import Scene
 from ipy_autograd.observe.sharing import Sharing, beside
-from ipy_autograd.rewrite.blocks import removed, text_of
+from ipy_autograd.rewrite.blocks import removed, text_of, without_switch
 from ipy_autograd.rewrite.detaching import as_property
 from ipy_autograd.rules.fault import Candidate, Fault, Reference, forward_only
 from ipy_autograd.rules.shared.old_graphs import (
@@ -101,6 +101,8 @@ def _recomputed(sharing: Sharing, culprit: Site | None) -> Iterator[Candidate]:
     for node in getattr(culprit.scope.node, "decorator_list", ()) if culprit else ():
         if culprit and (decorator := culprit.at(node)).text.endswith("cached_property"):
             yield replace(base, edits=[decorator.replace("property")])
+        elif culprit and "cache" in decorator.text:
+            yield replace(base, edits=without_switch(decorator))
     if culprit and (guard := _cache_test(culprit.statement)):
         yield replace(base, edits=[guard.replace(text_of([guard.at(n) for n in guard.node.body]))])
     if culprit and getattr(culprit.scope.node, "name", "") == "__init__":

@@ -73,7 +73,8 @@ def _orphans(scene: Scene) -> dict[str, Tensor]:
 
 
 def _purpose(scene: Scene, orphans: Mapping[str, Tensor], made: Site | None) -> str | None:
-    keys, roots = set(map(id, orphans.values())), own_backwards(scene)[0].roots
+    keys = set(map(id, orphans.values()))
+    roots = next(backward.roots for backward in own_backwards(scene) if keys & backward.received)
     predicting = behind(roots, _predicting_parents)
     if not keys & {id(value.tensor) for value in predicting}:
         return "they only make the target of the loss"
@@ -154,6 +155,9 @@ def _last_change(scene: Scene, orphans: Mapping[str, Tensor], made: Site) -> Sit
     """The last statement that changes the model between its optimizer and its training."""
     roots, last = {re.split(r"[.\[]", name)[0] for name in orphans}, None
     statements = [s for s in scene.program.walk(ast.stmt) if isinstance(s.parent.node, ast.Module)]
+    rebuilt = [a for a in scene.program.walk(ast.Assign) if a.loops and a.order > made.order]
+    if rebuilt := [a for a in rebuilt if roots & {target.text for target in targets(a)}]:
+        return rebuilt[-1]  # a new model for each fold or run
     for statement in (s for s in statements if s.order > made.order):
         if isinstance(statement.node, (ast.FunctionDef, ast.ClassDef)):
             continue

@@ -37,12 +37,12 @@ def diagnose(scene: Scene) -> Fault | None:
     if failed is None or not unused or scene.kind is None:
         return None
     value, graph = unused[0], behind(failed.inputs[:1])
+    if cut := next((cut for cut in _cuts(scene, graph) if value in behind([cut.value])), None):
+        return replace(cut_fault(scene, cut), kind=scene.kind)
     sources = behind(failed.inputs[:1], parents)
     went_in_untracked = any(v.original is value.original and not v.tracked for v in sources)
     if went_in_untracked and not value.is_parameter:
         return tracking.untracked_fault(scene, scene.kind, value)
-    if cut := next((cut for cut in _cuts(scene, graph) if value in behind([cut.value])), None):
-        return replace(cut_fault(scene, cut), kind=scene.kind)
     copied = behind([value], lambda v: parents(v)[:1] if not v.is_leaf or v is value else ())
     original = next((v for v in copied if v in sources and v.original is not value.original), None)
     if original and value.is_leaf and (origin := scene.origin(value)):

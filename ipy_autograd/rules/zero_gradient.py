@@ -20,8 +20,9 @@ from ipy_autograd.rewrite.estimators import straight_through
 from ipy_autograd.rewrite.expressions import spliced
 from ipy_autograd.rules.fault import CHANGED_MODEL, Candidate, Fault, forward_only, listed, short
 from ipy_autograd.rules.shared.hard_decisions import STRAIGHT_THROUGH
-from ipy_autograd.source.calls import arguments, set_keyword
+from ipy_autograd.source.calls import arguments, keyword, set_keyword
 from ipy_autograd.source.site import Site
+from ipy_autograd.source.text import Edit
 from ipy_autograd.torch_facts.calls import STEP_FUNCTIONS
 from ipy_autograd.torch_facts.tensors import holds, is_nonzero
 
@@ -103,6 +104,9 @@ def _repairs(
         edits = straight_through(site, operand, spliced(site, [(operand, "{}")]))
         title = "Let the gradient pass straight through"
         yield Candidate(title, edits, forward_only(1), STRAIGHT_THROUGH, True, feeds)
+    elif reason == ONE_WIDE and operation.name == "softmax":
+        edits, caveat = _over_the_other_axis(scene, operation, site), "The weights were all 1."
+        yield Candidate("Normalise over the other axis", edits, CHANGED_MODEL, caveat, True, feeds)
     elif reason == NEAREST:
         edits, caveat = [set_keyword(site, "mode", '"bilinear"')], "Pixels are now blended."
         yield Candidate("Sample bilinearly", edits, CHANGED_MODEL, caveat, True, feeds)
@@ -110,6 +114,21 @@ def _repairs(
         edits = [bounds[0].replace(bounds[1].text), bounds[1].replace(bounds[0].text)]
         caveat = "The result was a constant, and now is not."
         yield Candidate("Put the lower bound first", edits, CHANGED_MODEL, caveat, True, feeds)
+
+
+def _over_the_other_axis(scene: Scene, softmax: Operation, site: Site) -> list[Edit]:
+    """Only where the result weights something, and one axis is left to normalise over.
+
+    A single output that goes on to a loss wants a sigmoid instead.
+    """
+    tensor = softmax.inputs[0].tensor
+    wide = [axis for axis, size in enumerate(() if tensor is None else tensor.shape) if size > 1]
+    users = [o for o in scene.trace.operations if softmax.outputs[0] in o.inputs]
+    given = keyword(site, "dim") or next(iter(arguments(site)[-1:]), None)
+    is_a_weight = users and all(user.name in PRODUCTS for user in users)
+    is_batch_free = not any(v.maker and v.maker.name == "linear" for v in behind(softmax.inputs))
+    fits = is_a_weight and (len(wide) == 2 or len(wide) == 1 and is_batch_free)
+    return [given.replace(str(wide[-1]))] if fits and given and given.text[-1].isdigit() else []
 
 
 def _zeros_times_zeros(
