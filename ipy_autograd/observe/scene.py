@@ -54,7 +54,15 @@ class Scene:
     @property
     def raised_at(self) -> Site:
         failed = self.failed
-        return failed and self.site(failed) or self.frames[0][0]
+        if site := self.site(failed):
+            return site
+        site, frame = self.frames[0]
+        if hasattr(frame.f_code, "co_positions") or hasattr(site.node, "body"):
+            return site
+        # Python gives only the line. The call that raised has given no value; its arguments have.
+        unfinished = [call for call in site.walk(ast.Call) if call not in self.trace.samples]
+        innermost = (c for c in unfinished if not any(c.contains(o) for o in unfinished if o != c))
+        return next(innermost, site)
 
     @cached_property
     def failed(self) -> Operation | None:
@@ -129,8 +137,10 @@ class Scene:
         if hasattr(operation.stack[0][0], "co_positions") or hasattr(site.node, "body"):
             return site
         calls = [call for call in site.walk(ast.Call) if called(call) == operation.name]
+        calls += [a for a in site.walk(ast.Attribute) if f"get_{a.node.attr}" == operation.name]
+        writes = operation.written or operation is self.trace.failed
         assigns = operation.name == "setitem" or isinstance(site.node, ast.AugAssign)
-        if operation.written and assigns and not calls:
+        if writes and assigns and not calls:
             return site
         for value in operation.outputs[:1]:
             for sighting in self.sightings_of(value):
