@@ -180,6 +180,17 @@ ERRORS = {
         "loss = w * 3\nloss.backward()  # <-",
         "same(w.grad, 1.0)",
     ),
+    "a complex loss with no imaginary part": (
+        "complex-loss",
+        "z = w * (1 + 1j)\n(z * z.conj()).sum().backward()  # <-",
+        "same(w.grad, 4 * w)",
+    ),
+    "sparse gradients for Adam": (
+        "sparse-grad",
+        "table = nn.Embedding(2, 3, sparse=True)  # <-\nadam = torch.optim.Adam(table.parameters())"
+        "\ntable(labels).square().sum().backward()\nadam.step()",
+        "not table.weight.grad.is_sparse",
+    ),
     "a parameter of whole numbers": (
         "integer-grad",
         "k = nn.Parameter(torch.tensor([1, 2]))  # <-\nk.square().sum().backward()",
@@ -335,6 +346,11 @@ def test_a_clamp_that_would_hide_negative_input_is_not_verified(nb):
     nb.run(SETUP, "%%gradcheck\nsize = w.sqrt()\nsize.sum().backward()")
     assert (nb.finding.kind, nb.finding.culprit.line) == ("nan-grad", 2)
     assert not any(fix.status == "verified" for fix in nb.finding.fixes)
+
+
+def test_a_hook_that_returns_the_wrong_shape_is_named(nb):
+    nb.run(SETUP, "w.register_hook(lambda g: g[:2])", "w.sum().backward()")
+    assert (nb.finding.kind, nb.finding.culprit.cell) == ("hook-result", 2)
 
 
 def test_a_cell_that_is_run_twice_is_explained(nb):
