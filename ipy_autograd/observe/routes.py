@@ -61,6 +61,15 @@ def onward(value: Value | None, fed: dict[Value, Value | None]) -> Iterator[Valu
         value = fed.get(value)
 
 
+def depending_on(sources: Iterable[Value], graph: Iterable[Value]) -> set[Value]:
+    """The sources, and the values of the graph that are computed from any of them."""
+    children: dict[Value, list[Value]] = {}
+    for value in graph:
+        for parent in tracked_parents(value):
+            children.setdefault(parent, []).append(value)
+    return set(behind(sources, lambda value: children.get(value, ())))
+
+
 def leaves_behind(values: Iterable[Value]) -> dict[int, Tensor]:
     leaves = (value.tensor for value in behind(values) if value.is_leaf)
     return {id(leaf): leaf for leaf in leaves if leaf is not None}

@@ -10,7 +10,7 @@ from typing import Literal
 from torch import Tensor
 
 from ipy_autograd.observe.events import Operation, Sighting, Step, Value
-from ipy_autograd.observe.routes import behind, leaves_behind, onward, tracked_parents
+from ipy_autograd.observe.routes import behind, depending_on, leaves_behind, onward, tracked_parents
 from ipy_autograd.observe.scene import NAMING, Scene
 from ipy_autograd.source.site import Site
 from ipy_autograd.torch_facts.calls import CARRIERS, SCALINGS, SUMS
@@ -47,13 +47,10 @@ class Sharing:
     @cached_property
     def old(self) -> set[Value]:
         """The shared values, and what the same round went on to compute from them."""
-        is_repeated = self.round_start > self.first.index
+        if self.round_start == self.first.index:
+            return self.shared
         made = (v for v in self.second_graph if v.maker and v.maker.index < self.round_start)
-        found = set(self.shared)
-        for value in sorted(made, key=_index) if is_repeated else ():
-            if found.intersection(tracked_parents(value)):
-                found.add(value)
-        return found
+        return depending_on(self.shared, made)
 
     def edge(self, graph: Graph) -> list[tuple[Value, Operation | None]]:
         """The old values that a graph's own part takes in, each with the call that does."""

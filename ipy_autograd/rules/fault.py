@@ -51,7 +51,7 @@ def forward_only(backwards: int, *allow: str, tolerance: float = 1e-4) -> Refere
 class Candidate:
     """With `numeric`, gradients must agree with finite differences. A leaf in `feeds` must get a
     gradient, and no fault of the `recheck` kinds may be left. A `choice` is never verified.
-    A guess that leaves the same fault in place is dropped, and not built upon."""
+    A guess at a custom backward stands or falls with the numeric check, and is not built upon."""
 
     title: str
     edits: Sequence[Edit]

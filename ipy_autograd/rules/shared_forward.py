@@ -6,13 +6,14 @@ import ast
 from collections.abc import Iterable, Iterator
 
 from ipy_autograd.observe.events import Operation, Value
-from ipy_autograd.observe.routes import behind, own_backwards, picture
+from ipy_autograd.observe.routes import behind, depending_on, picture
 from ipy_autograd.observe.scene import Scene
 from ipy_autograd.observe.sharing import Graph, Sharing, beside, find_sharing
 from ipy_autograd.report import GraphStep
 from ipy_autograd.rewrite.blocks import moved_after, removed, text_of
-from ipy_autograd.rules.fault import CHANGED_MODEL, Candidate, Fault, Reference, forward_only, short
+from ipy_autograd.rules.fault import Candidate, Fault, Reference, forward_only, short
 from ipy_autograd.rules.saved_modified import overwrite
+from ipy_autograd.rules.shared.old_graphs import before_the_error
 from ipy_autograd.source.calls import called, calls_in, set_keyword
 from ipy_autograd.source.site import Site
 
@@ -160,10 +161,9 @@ def _reordered(scene: Scene, sharing: Sharing | None, writer: Operation) -> Iter
             "Step after the backward pass", edits, reference, numeric=True, recheck=NO_LEFTOVERS
         )
         return
-    stepped = {
-        id(v.tensor) for o in scene.trace.operations if o.stack == writer.stack for v in o.written
-    }
-    stale = [v for v in graph if not v.is_leaf and _reaches(v, stepped)]
+    stepping = (o for o in scene.trace.operations if o.stack == writer.stack)
+    stepped = {value.memory for operation in stepping for value in operation.written}
+    stale = [value for value in graph if value.is_leaf and value.memory in stepped]
     yield from _recomputed(scene, stale, sharing.first_graph if sharing else {}, writer)
 
 
@@ -172,25 +172,20 @@ def _recomputed(
 ) -> Iterator[Candidate]:
     """Run the stale part of the forward pass, and all that follows from it, after the step."""
     assert scene.failed
-    call, stale = scene.raised_at, set(stale)
-    graph = behind(scene.failed.inputs)
-    values = [
-        v for v in graph if v.maker and not v.is_leaf and (v in stale or stale & set(behind([v])))
-    ]
-    needed: dict[Site, bool] = {}
-    for value in sorted(values, key=lambda v: v.maker.index if v.maker else 0):
-        if (
-            (statement := beside(scene, value.maker, call))
-            and value.maker
-            and value.maker.index < step.index
-        ):
+    call = scene.raised_at
+    affected = depending_on(stale, behind(scene.failed.inputs))
+    made = [(v.maker, v) for v in affected if v.maker and not v.is_leaf]
+    needed: dict[Site, bool] = {}  # whether the first loss needs the statement too
+    anchor = call.statement
+    for maker, value in sorted(made, key=lambda pair: pair[0].index):
+        if (statement := beside(scene, maker, call)) and maker.index > step.index:
+            anchor = statement
+            break
+        if statement:
             needed[statement] = needed.get(statement, False) or value in used_before
-    after = (beside(scene, v.maker, call) for v in values if v.maker and v.maker.index > step.index)
-    anchor = min(filter(None, after), key=lambda site: site.span, default=call.statement)
     if not needed:
         return
-    done = sum(backward.finished for backward in own_backwards(scene))
-    reference = forward_only(done) if done else CHANGED_MODEL
+    reference = before_the_error(scene)
     caveat = "The second loss is now computed with the weights as they are after the step."
     insertion = anchor.insert_before(text_of(list(needed)))
     moved = removed([statement for statement, twice in needed.items() if not twice])

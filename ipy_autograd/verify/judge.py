@@ -63,6 +63,9 @@ def _finite_differences(chain: Sequence[Link], outcome: Outcome) -> Iterator[str
     for check in scene.numbers.leaves:
         if check.status == "mismatch":
             raise Refuted(f"`{scene.leaf_name(check.leaf)}` disagrees with finite differences")
+    statuses = {check.status for check in scene.numbers.functions}
+    if any(link.candidate.is_guess for link in chain) and ("skipped" in statuses or not statuses):
+        raise Unproven("it runs, but the edited backward could not be checked numerically")
     agreeing = {id(check.leaf) for check in scene.numbers.leaves if check.status == "ok"}
     if agreeing:
         yield f"finite differences confirm {len(agreeing)} gradient{'s' * (len(agreeing) > 1)}"
