@@ -22,6 +22,7 @@ from ipy_autograd.model.settings import Limits
 from ipy_autograd.snapshot import restore
 from ipy_autograd.snapshot.budget import Budget, TooLarge, TooSlow, why_refused
 from ipy_autograd.snapshot.job import Copies
+from ipy_autograd.snapshot.libraries import package_of
 from ipy_autograd.snapshot.state import ProcessState
 from ipy_autograd.snapshot.storages import LargeValues, Storages
 from ipy_autograd.source.locator import Locator
@@ -132,10 +133,8 @@ class _Copier(cloudpickle.Pickler):
             return getattr, (custom, "apply")  # the worker's own, which it can see into
         if kind is CellType:
             return _cell(value)
-        owner = value.__name__ if issubclass(kind, ModuleType) else kind.__module__
-        if issubclass(kind, (type, FunctionType)):
-            owner = value.__module__
-        self._modules.add(str(owner).split(".")[0])
+        package = package_of(value)
+        self._modules.add(package)
         if stand_in := self._stand_in(value, kind):
             return stand_in
         reduced = super().reducer_override(value)
@@ -145,7 +144,7 @@ class _Copier(cloudpickle.Pickler):
         if reduced is not NotImplemented or issubclass(kind, (type, ModuleType, FunctionType)):
             return reduced
         self._budget.check(_bytes_in(value))
-        is_plain = str(owner).split(".")[0] in KNOWN_TO_PICKLE and kind is not GeneratorType
+        is_plain = package in KNOWN_TO_PICKLE and kind is not GeneratorType
         if is_plain or kind in self.dispatch_table:
             return NotImplemented
         try:

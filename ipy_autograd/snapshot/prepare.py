@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import os
 import sys
 import uuid
@@ -14,15 +13,12 @@ from typing import Any
 from ipy_autograd.model.settings import Limits
 from ipy_autograd.snapshot.copies import make_copies
 from ipy_autograd.snapshot.job import Snapshot
-from ipy_autograd.source.locator import Locator, read_source
-from ipy_autograd.source.ownership import is_users_file
+from ipy_autograd.snapshot.libraries import libraries_used
+from ipy_autograd.source.locator import Locator
 from ipy_autograd.source.plan import Plan
 from ipy_autograd.source.program import Program
 from ipy_autograd.source.record import Record
 from ipy_autograd.source.uses import uses_of
-
-# What the copies are made with. The empty name stands for a relative import.
-OWN_MODULES = {"__main__", "", "None", "cloudpickle", __name__.split(".")[0]}
 
 
 def program_of(record: Record, namespace: dict[str, Any], last: int) -> Program:
@@ -57,8 +53,7 @@ def take_snapshot(
     path = str(scratch / f"copies-{uuid.uuid4().hex}")  # the last ones may still be mapped
     copies = make_copies(namespace, wanted, path, Locator(record.origin), limits, defers)
     cells = [program.sources[n] for n in plan.everything]
-    imported = {name for cell in cells for name in _imported(cell.nodes)}
-    copies = replace(copies, modules=frozenset(_libraries(imported | copies.modules)))
+    copies = replace(copies, modules=libraries_used(cells, copies.modules))
     return Snapshot(
         program=program,
         plan=plan,
@@ -84,31 +79,3 @@ def _repeats(record: Record, last: int) -> frozenset[int]:
         if n < last
         and (other.source.typed == cell.source.typed or cell.cell_id == (other.cell_id or ""))
     )
-
-
-def _imported(nodes: list[ast.AST]) -> set[str]:
-    names = [a.name for node in nodes if isinstance(node, ast.Import) for a in node.names]
-    names += [node.module or "" for node in nodes if isinstance(node, ast.ImportFrom)]
-    return {name.split(".")[0] for name in names}
-
-
-def _libraries(names: set[str]) -> set[str]:
-    """The names with the user's own modules replaced by what those import."""
-    found, queue = set(), sorted(names - OWN_MODULES)
-    for name in queue:
-        files = _users_files(name)
-        if not files:
-            found.add(name)
-        for source in filter(None, map(read_source, files)):
-            queue += sorted(_imported(source.nodes) - OWN_MODULES - set(queue))
-    return found
-
-
-def _users_files(package: str) -> list[str]:
-    """The loaded files of a module or package of the user's."""
-    if package in sys.stdlib_module_names or package == "torch":
-        return []
-    modules = (m for name, m in list(sys.modules.items()) if name.split(".")[0] == package)
-    files = [vars(module).get("__file__") for module in modules if type(module) is ModuleType]
-    own = [file for file in files if file and is_users_file(file)]
-    return own if len(own) == len([*filter(None, files)]) else []
