@@ -60,6 +60,8 @@ class Worker:
         )
         self._received: queue.Queue[Answer | Stopped | None] = queue.Queue()
         self._overdue = False  # whether answers to a job that was given up are still to come
+        self._has_spoken = self._knows_family = False
+        self._processes: list[psutil.Process] = []
         threading.Thread(target=self._listen, daemon=True, name="ipy_autograd pipe").start()
 
     @property
@@ -67,6 +69,9 @@ class Worker:
         return self.process.poll() is None
 
     def close(self) -> None:
+        for child in self._family()[1:]:
+            with suppress(psutil.Error):
+                child.kill()
         self.process.kill()
         self.process.wait()
         if self.process.stdin:
@@ -76,19 +81,9 @@ class Worker:
 
     def set_low_priority(self, low: bool) -> None:
         """Most Unix systems refuse to raise it again, which costs nothing on an idle machine."""
-        with suppress(psutil.Error):
-            process = psutil.Process(self.process.pid)
-            if sys.platform == "win32":
-                process.nice(
-                    psutil.BELOW_NORMAL_PRIORITY_CLASS if low else psutil.NORMAL_PRIORITY_CLASS
-                )
-                return
-            own = psutil.Process().nice()
-            # Linux keeps a priority for each thread.
-            ids = [t.id for t in process.threads()] if sys.platform == "linux" else [process.pid]
-            for number in ids:
-                with suppress(OSError):
-                    os.setpriority(os.PRIO_PROCESS, number, own + LOW_NICENESS if low else own)
+        for process in self._family():
+            with suppress(psutil.Error):
+                _set_low_priority(process, low)
 
     def answers(self, job: Job, deadline: float, tick: Tick) -> Iterator[Answer]:
         """What the worker says of a job, as it comes.
@@ -130,6 +125,7 @@ class Worker:
                 received = self._received.get(timeout=POLL_S)
                 if isinstance(received, Stopped):
                     raise received
+                self._has_spoken = True
                 return received
             if time.monotonic() > deadline:
                 raise TimeUp
@@ -139,10 +135,23 @@ class Worker:
                 raise Stopped(message(template, limit=limit, advice=advice))
 
     def _memory_mb(self) -> int:
-        try:
-            return psutil.Process(self.process.pid).memory_info().rss >> 20
-        except psutil.Error:
-            return 0
+        size = 0
+        for process in self._family():
+            with suppress(psutil.Error):
+                size += process.memory_info().rss
+        return size >> 20
+
+    def _family(self) -> list[psutil.Process]:
+        """The process and its children: in a Windows venv, it only launches the real Python."""
+        if not self.is_alive:  # its number may be another's by now
+            return []
+        with suppress(psutil.Error):
+            # Finding children reads the whole process table, and a worker that runs starts none.
+            if not self._knows_family:
+                process = psutil.Process(self.process.pid)
+                self._processes = [process, *process.children(recursive=True)]
+                self._knows_family = self._has_spoken
+        return self._processes
 
     def _listen(self) -> None:
         assert self.process.stdout
@@ -154,3 +163,15 @@ class Worker:
         self._received.put(
             Stopped(message("The worker died (exit status {status}).", status=status))
         )
+
+
+def _set_low_priority(process: psutil.Process, low: bool) -> None:
+    if sys.platform == "win32":
+        process.nice(psutil.BELOW_NORMAL_PRIORITY_CLASS if low else psutil.NORMAL_PRIORITY_CLASS)
+        return
+    own = psutil.Process().nice()
+    # Linux keeps a priority for each thread.
+    ids = [t.id for t in process.threads()] if sys.platform == "linux" else [process.pid]
+    for number in ids:
+        with suppress(OSError):
+            os.setpriority(os.PRIO_PROCESS, number, own + LOW_NICENESS if low else own)

@@ -23,7 +23,7 @@ from ipy_autograd.source.record import Cell
 if TYPE_CHECKING:
     from ipy_autograd.session.job_queue import JobQueue
     from ipy_autograd.session.process import Worker
-    from ipy_autograd.session.weight_changes import Stamp
+    from ipy_autograd.session.weight_changes import Stamps
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +45,7 @@ class Session:
         self._unfinished: list[Diagnosis] = []
         self._unclaimed: set[Path] = set()  # folders of snapshots that no job has taken
         self._latest: _Request | None = None
-        self._stamps: dict[int, Stamp] = {}
+        self._stamps: Stamps = {}
 
     @cached_property
     def queue(self) -> JobQueue:
@@ -85,10 +85,12 @@ class Session:
             self.queue.close()
 
     def before_cell(self) -> None:
+        """Call it once the record has the cell."""
         if "torch.optim" in sys.modules:
             from ipy_autograd.session import weight_changes
 
-            self._stamps = weight_changes.stamps(self.host.namespace)
+            cell = next(reversed(self.record.cells.values()))
+            self._stamps = weight_changes.stamps(cell.source, self.host.namespace)
 
     def after_cell(self) -> None:
         self.traced_runs.finish()
@@ -108,7 +110,7 @@ class Session:
         if self._stamps:
             from ipy_autograd.session import weight_changes
 
-            notes += weight_changes.notes(self._stamps, namespace)
+            notes += weight_changes.notes(self._stamps, cell.source, namespace)
         self.diagnose(Answer(findings=(finding,), notes=tuple(notes)), cell, question)
 
     def verify_again(self) -> bool:

@@ -6,49 +6,50 @@ kept: a reference would hold memory that the cell frees, and a weak one breaks `
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import islice
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import torch
-from torch import Tensor, nn
-from torch.optim import Optimizer
+from torch import Tensor
 
 from ipy_autograd.model.message import Message, message
 from ipy_autograd.model.notes import Note, WeightsChanged
+from ipy_autograd.session.weight_sample import sample
+from ipy_autograd.source.text import Source
+from ipy_autograd.source.uses import uses_of
 from ipy_autograd.torch_compat.private import unobserved
-from ipy_autograd.torch_compat.tensors import (
-    base_property,
-    is_nonzero,
-    is_tensor,
-    parameters_of,
-    safe_getattr,
-    version_of,
-)
-from ipy_autograd.trace.names import SHELL_NAMES, attributes
+from ipy_autograd.torch_compat.tensors import base_property, is_nonzero, is_tensor, version_of
+from ipy_autograd.trace.names import is_optimizer
 
-MOST_WEIGHTS, MOST_NAMES, MOST_ELEMENTS = 2000, 4, 1 << 16
+MOST_NAMES, MOST_ELEMENTS = 4, 1 << 16
 # A weight's version, and the identity and version of its gradient.
-Stamp = tuple[int | None, tuple[int, int | None] | None]
+Stamp = tuple[int, tuple[int, int | None] | None]
+# By the identities of a holder and of its weight.
+Stamps = Mapping[tuple[int, int], Stamp]
 
 
-def stamps(namespace: Mapping[str, Any]) -> dict[int, Stamp]:
+def stamps(cell: Source, namespace: dict[str, Any]) -> Stamps:
     with unobserved():
-        return {id(weight): _stamp(weight) for _, weight in _weights(namespace)}
+        weights = sample(cell.typed, namespace)
+        return {(id(namespace[name]), id(weight)): _stamp(weight) for name, weight in weights}
 
 
-def notes(before: Mapping[int, Stamp], namespace: Mapping[str, Any]) -> tuple[Note, ...]:
+def notes(before: Stamps, cell: Source, namespace: dict[str, Any]) -> tuple[Note, ...]:
     changed: dict[int, str] = {}
     left: dict[int, str] = {}
+    (uses,) = uses_of([cell]).values()
+    made_anew = uses.binds - uses.reads  # a new object can have the identity of a freed one
     with unobserved():
-        for name, weight in _weights(namespace):
-            if (then := before.get(id(weight))) is None:
+        weights = sample(cell.typed, namespace)
+        weights.sort(key=lambda pair: is_tensor(namespace[pair[0]]))  # models name weights best
+        for name, weight in weights:
+            holder = namespace[name]
+            if name in made_anew or (then := before.get((id(holder), id(weight)))) is None:
                 continue
             version, gradient = _stamp(weight)
-            is_optimizer = issubclass(type(namespace[name]), Optimizer)
-            if version != then[0] and (is_optimizer or id(weight) not in changed):
+            if version > then[0] and (is_optimizer(holder) or id(weight) not in changed):
                 changed[id(weight)] = name
-            if gradient == then[1] or gradient is None or is_optimizer:
+            if gradient == then[1] or gradient is None or is_optimizer(holder):
                 continue
             if name in left.values() or _starts_nonzero(base_property(weight, "grad")):
                 left.setdefault(id(weight), name)
@@ -73,35 +74,8 @@ def _starts_nonzero(gradient: Tensor) -> bool:
 
 def _stamp(weight: Tensor) -> Stamp:
     gradient = base_property(weight, "grad")
-    return version_of(weight), None if gradient is None else (id(gradient), version_of(gradient))
-
-
-def _weights(namespace: Mapping[str, Any]) -> Iterator[tuple[str, Tensor]]:
-    """Trainable leaves with the variable that holds them. Models come before loose tensors."""
-    kinds = (nn.Module, Optimizer, Tensor)
-    owners = [pair for pair in list(namespace.items()) if issubclass(type(pair[1]), kinds)]
-    owners.sort(key=lambda pair: is_tensor(pair[1]))
-    found = (
-        (name, tensor)
-        for name, owner in owners
-        if not SHELL_NAMES.match(name)
-        for tensor in _held_by(owner)
-        if is_tensor(tensor)
-        and base_property(tensor, "requires_grad")
-        and safe_getattr(tensor, "is_leaf")
-    )
-    return islice(found, MOST_WEIGHTS)
-
-
-def _held_by(owner: Any) -> Iterable[Any]:
-    if issubclass(type(owner), Optimizer):
-        return parameters_of(owner)
-    held, entered = [owner], set()
-    for item in held:
-        if issubclass(type(item), nn.Module) and id(item) not in entered:
-            entered.add(id(item))
-            held += attributes(item).values()
-    return held
+    version = version_of(weight) or 0
+    return version, None if gradient is None else (id(gradient), version_of(gradient))
 
 
 def _listed(names: Iterable[str]) -> Message | str:

@@ -14,7 +14,8 @@ from ipy_autograd.source.program import Program
 
 # The worker's own settings, whatever the kernel's are.
 ENVIRONMENT = {
-    "CUDA_VISIBLE_DEVICES": "",
+    "CUDA_VISIBLE_DEVICES": "-1",  # on Windows, an empty variable is one that is not set
+    "HDF5_USE_FILE_LOCKING": "FALSE",  # a reader's lock would keep the user from writing
     "TORCHDYNAMO_DISABLE": "1",
     "TOKENIZERS_PARALLELISM": "false",
     "PYTHONHASHSEED": "0",

@@ -19,6 +19,7 @@ from ipy_autograd.worker.replay.shapes.mode import NeedsValues
 from ipy_autograd.worker.replay.trial import Fidelity, OutOfTime
 from ipy_autograd.worker.replay.workload import TooMuchWork
 from ipy_autograd.worker.reproduction import Reproduction
+from ipy_autograd.worker.sandbox import locks
 from ipy_autograd.worker.sandbox.guard import Sandbox
 
 POLL_S = 0.02
@@ -42,6 +43,7 @@ class Investigation:
             return self._builder.answer
         finally:
             self._run.close()
+            locks.release_all()
         return replace(self._builder.answer, progress=None)
 
     def _cheapest_first(self) -> Message | None:

@@ -15,7 +15,7 @@ import threading
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from ipy_autograd.worker.sandbox import audit, landlock, native
+from ipy_autograd.worker.sandbox import audit, landlock, locks, native
 from ipy_autograd.worker.sandbox.files import Files
 from ipy_autograd.worker.sandbox.outside import Outside
 from ipy_autograd.worker.sandbox.overlay import Overlay, real
@@ -62,12 +62,14 @@ class Sandbox:
         self._files.install()
         outside.install()
         when_imported({**native.patches(self._files), **outside.patches()})
+        when_imported(locks.patches(self._files))
         audit.install(self._files, outside.audits(), self._remover)
 
     def reset(self) -> None:
         """Forget the last trial, so that the next one sees the user's files as they are."""
         _close_log_files()
         self._files.close_written()
+        locks.release_all()
         if self._overlay.changes:
             self._forget_written_modules()
         self._drop_changes()
