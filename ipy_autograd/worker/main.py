@@ -26,6 +26,7 @@ from ipy_autograd.model.message import message
 from ipy_autograd.snapshot.job import Answer, Job
 from ipy_autograd.worker.sandbox.coverage import uncovered
 from ipy_autograd.worker.sandbox.guard import Sandbox
+from ipy_autograd.worker.sandbox.tripwire import UncoveredCall
 
 IDLE_S = 600
 STACK_BYTES = 120 << 20
@@ -107,17 +108,29 @@ def _import_torch() -> None:
 def _answer(job: Job, sandbox: Sandbox, send: Callable[[Answer], None]) -> Answer:
     from ipy_autograd.worker.investigation import Investigation
 
-    if not sandbox.has_backstop and not job.trusted and (unknown := uncovered(job.copies.modules)):
-        note = message(
-            "Not replayed: this system cannot stop `{library}` from writing files. "
-            "If the cell is safe to run again, use `%autograd verify`.",
-            library=min(unknown),
-        )
-        return Answer(notes=(note,))
+    tripwire = sandbox.tripwire
+    tripwire.armed, tripwire.tripped = not (sandbox.has_backstop or job.trusted), None
+    if tripwire.armed and (unknown := uncovered(job.copies.modules)):
+        return _not_replayed(unknown[0])
+
+    def send_unless_tripped(answer: Answer) -> None:
+        tripwire.check()
+        send(answer)
+
     try:
-        return Investigation(job, sandbox, send).carry_out()
-    except (Exception, OwnError):  # reported to the kernel, whose one boundary deals with it
-        return Answer(crash=traceback.format_exc())
+        answer = Investigation(job, sandbox, send_unless_tripped).carry_out()
+    except (Exception, OwnError, UncoveredCall):
+        answer = Answer(crash=traceback.format_exc())  # for the kernel's one boundary
+    return _not_replayed(tripwire.tripped) if tripwire.tripped else answer
+
+
+def _not_replayed(library: str) -> Answer:
+    note = message(
+        "Not replayed: this system cannot stop `{library}` from writing files. "
+        "If the cell is safe to run again, use `%autograd verify`.",
+        library=library,
+    )
+    return Answer(notes=(note,))
 
 
 def _listen(pipe: IO[bytes], jobs: queue.Queue[Job], sandbox: Sandbox, snapshots: str) -> None:

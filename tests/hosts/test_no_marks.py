@@ -195,6 +195,33 @@ def test_other_libraries_wait_for_the_users_word(unguarded, tmp_path, imports):
     assert unguarded.fix
 
 
+def test_an_import_that_nothing_uses_stops_no_replay(unguarded, tmp_path):
+    (tmp_path / "extras.py").write_text("import ctypes\nfrom psutil import Process\nSCALE = 2\n")
+    imports = "import psutil, extras\nfrom zmq import Context\n"
+    imports += "from IPython.display import clear_output"
+    unguarded.run(f"{imports}\n{SETUP}", f"{imports}\nclear_output()\nextras.SCALE\n{FAULT}")
+    assert unguarded.fix
+
+
+@pytest.mark.parametrize(
+    "imports, library",
+    [
+        ("from zmq import zmq_version as ask", "zmq"),
+        ("from handed_on import size as ask", "psutil"),
+        ("import importlib\ndef ask():\n  importlib.import_module('zmq').zmq_version()", "zmq"),
+        ("def ask():\n  try: __import__('zmq').zmq_version()\n  except: pass", "zmq"),
+    ],
+    ids=["compiled", "handed on", "found late", "caught"],
+)
+def test_a_native_library_is_noticed_however_it_is_reached(unguarded, tmp_path, imports, library):
+    (tmp_path / "handed_on.py").write_text("from psutil import cpu_count as size\n")
+    unguarded.run(SETUP, imports, f"ask()\n{FAULT}")
+    assert not unguarded.finding.fixes
+    assert any(f"cannot stop `{library}`" in note for note in unguarded.report.notes)
+    unguarded.run("%autograd verify")
+    assert unguarded.fix
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="calls the C library by name")
 def test_a_native_writer_is_stopped_by_the_backstop_or_not_run(nb, tmp_path):
     write = "ctypes.CDLL(None).mkdir(f'made-{os.getpid()}'.encode(), 0o700)"

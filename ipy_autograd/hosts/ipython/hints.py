@@ -9,6 +9,8 @@ from typing import Any
 
 from ipy_autograd.boundary import OWN_FOLDER, own_errors_caught
 
+WARNING_MODULES = ("warnings", "_py_warnings")  # the second from Python 3.14
+
 
 class Hints:
     def __init__(self) -> None:
@@ -46,6 +48,9 @@ class Hints:
 
 
 def _caller() -> tuple[str, int]:
-    places = ((frame.f_code.co_filename, line) for frame, line in traceback.walk_stack(None))
-    between = (OWN_FOLDER, warnings.__file__)
-    return next(place for place in places if not place[0].startswith(between))
+    return next(
+        (frame.f_code.co_filename, line)
+        for frame, line in traceback.walk_stack(None)
+        if frame.f_globals.get("__name__") not in WARNING_MODULES
+        and not frame.f_code.co_filename.startswith(OWN_FOLDER)
+    )

@@ -20,9 +20,11 @@ from ipy_autograd.worker.sandbox.files import Files
 from ipy_autograd.worker.sandbox.outside import Outside
 from ipy_autograd.worker.sandbox.overlay import Overlay, real
 from ipy_autograd.worker.sandbox.patching import when_imported
+from ipy_autograd.worker.sandbox.tripwire import Tripwire
 
 # Caches that can be rebuilt. Those of downloaded models stay where they are, to be read.
 _CACHES = (
+    "HF_XET_CACHE",
     "MPLCONFIGDIR",
     "NUMBA_CACHE_DIR",
     "TORCHINDUCTOR_CACHE_DIR",
@@ -38,6 +40,7 @@ class Sandbox:
     def __init__(self, scratch: Path, *, backstop: bool = True) -> None:
         self.has_backstop = False
         self.skipped: list[str] = []
+        self.tripwire = Tripwire()
         self._wants_backstop = backstop
         self._installed = False
         self._overlay = Overlay(os.path.realpath(scratch))
@@ -63,6 +66,8 @@ class Sandbox:
         outside.install()
         when_imported({**native.patches(self._files), **outside.patches()})
         when_imported(locks.patches(self._files))
+        if not self.has_backstop:
+            self.tripwire.install()
         audit.install(self._files, outside.audits(), self._remover)
 
     def reset(self) -> None:

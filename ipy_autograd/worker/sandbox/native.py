@@ -5,6 +5,9 @@ from __future__ import annotations
 import errno
 import functools
 import os
+import shutil
+import sys
+import tempfile
 from collections.abc import Callable
 from contextvars import ContextVar
 from types import ModuleType
@@ -45,6 +48,10 @@ _OPENERS = {
         Opener("from_file", 0, "filename", None),
         Opener("UntypedStorage.from_file", 0, "filename", None),
     ),
+    "torchvision.io.image": (
+        Opener("torch.ops.image.write_file", 0, "filename", WRITE),
+        Opener("torch.ops.image.read_file", 0, "filename", READ),
+    ),
     "safetensors": (
         Opener("serialize_file", 1, "filename", WRITE),
         Opener("safe_open", 0, "filename", READ),
@@ -62,7 +69,12 @@ def patches(files: Files) -> dict[str, Callable[[ModuleType], None]]:
         module: functools.partial(_redirect_all, files, openers)
         for module, openers in _OPENERS.items()
     }
-    return {**table, "_sqlite3": functools.partial(_patch_sqlite, files)}
+    return {
+        **table,
+        "_sqlite3": functools.partial(_patch_sqlite, files),
+        "tokenizers.tokenizers": _patch_vocabularies,
+        "tensorboard.compat": _keep_tensorflow_out,
+    }
 
 
 def database_file(database: Any) -> str | None:
@@ -114,6 +126,25 @@ def _redirect(files: Files, opener: Opener, original: Any) -> Callable[..., Any]
             _located.reset(outer)
 
     return call
+
+
+def _patch_vocabularies(module: Any) -> None:
+    """A tokenizer's model is given a folder, and chooses the names of its files itself."""
+    original = module.models.Model.save
+
+    def save(model: Any, folder: str, *args: Any, **kwargs: Any) -> list[str]:
+        with tempfile.TemporaryDirectory() as private:
+            written = original(model, private, *args, **kwargs)
+            targets = [os.path.join(folder, os.path.relpath(path, private)) for path in written]
+            return list(map(shutil.copyfile, written, targets))
+
+    module.models.Model.save = save
+
+
+def _keep_tensorflow_out(module: ModuleType) -> None:
+    """TensorBoard writes through TensorFlow's native files, unless this module exists."""
+    name = f"{module.__name__}.notf"
+    sys.modules[name] = ModuleType(name)
 
 
 def _patch_sqlite(files: Files, module: Any) -> None:

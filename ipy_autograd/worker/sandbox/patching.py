@@ -10,6 +10,8 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+Patch = Callable[[ModuleType], None]
+
 # Classes of the standard library that keep their own references to os functions (3.10, 3.13).
 _HOLDERS = (("pathlib", "_NormalAccessor"), ("glob", "_StringGlobber"))
 _CAPABILITIES = (
@@ -49,33 +51,37 @@ def replace_everywhere(replacements: Mapping[Any, Callable[..., Any]]) -> None:
         capable.update([by_id[id(old)] for old in capable if id(old) in by_id])
 
 
-def when_imported(patches: Mapping[str, Callable[[ModuleType], None]]) -> None:
+def when_imported(patches: Mapping[str, Patch]) -> None:
     """Run each patch on its module: now if it is loaded, or else as its import ends."""
     for name, patch in patches.items():
         if name in sys.modules:
             patch(sys.modules[name])
-    sys.meta_path.insert(0, _Finder(patches))
+    sys.meta_path.insert(0, _Finder(lambda spec: patches.get(spec.name)))
+
+
+def after_imports(wants: Callable[[ModuleSpec], bool], patch: Patch) -> None:
+    """Run the patch on each later module whose spec is wanted, as its import ends."""
+    sys.meta_path.insert(0, _Finder(lambda spec: patch if wants(spec) else None))
 
 
 class _Finder:
-    def __init__(self, patches: Mapping[str, Callable[[ModuleType], None]]) -> None:
-        self._patches = patches
+    def __init__(self, patch_for: Callable[[ModuleSpec], Patch | None]) -> None:
+        self._patch_for = patch_for
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if name not in self._patches:
-            return None
-        for finder in sys.meta_path:
-            spec = None if finder is self else finder.find_spec(name, path, target)
+        # The finders before this one have been asked, and one of them may be asking now.
+        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
+            spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
             if spec is not None:
-                if spec.loader is not None:
-                    loader: Any = _Loader(spec.loader, self._patches[name])
+                if spec.loader is not None and (patch := self._patch_for(spec)):
+                    loader: Any = _Loader(spec.loader, patch)
                     spec.loader = loader
                 return spec
         return None
 
 
 class _Loader:
-    def __init__(self, loader: Any, patch: Callable[[ModuleType], None]) -> None:
+    def __init__(self, loader: Any, patch: Patch) -> None:
         self._loader = loader
         self._patch = patch
 
