@@ -53,7 +53,7 @@ def may_be_called(module: str) -> bool:
     package = module.partition(".")[0]
     if package in _COVERED or package in sys.stdlib_module_names:
         return True
-    return f"{module}.".startswith(tuple(f"{helper}." for helper in _HELPERS))
+    return package in _HELPERS or ".".join(module.split(".")[:2]) in _HELPERS
 
 
 def only_reads(module: str, name: str, caller: str) -> bool:

@@ -56,19 +56,25 @@ def when_imported(patches: Mapping[str, Patch]) -> None:
     for name, patch in patches.items():
         if name in sys.modules:
             patch(sys.modules[name])
-    sys.meta_path.insert(0, _Finder(lambda spec: patches.get(spec.name)))
+    after_imports(patches.__contains__, lambda spec: patches[spec.name])
 
 
-def after_imports(wants: Callable[[ModuleSpec], bool], patch: Patch) -> None:
-    """Run the patch on each later module whose spec is wanted, as its import ends."""
-    sys.meta_path.insert(0, _Finder(lambda spec: patch if wants(spec) else None))
+def after_imports(
+    may_want: Callable[[str], bool], patch_for: Callable[[ModuleSpec], Patch | None]
+) -> None:
+    """Patch later modules as their imports end. Only a name that may be wanted is looked up."""
+    sys.meta_path.insert(0, _Finder(may_want, patch_for))
 
 
 class _Finder:
-    def __init__(self, patch_for: Callable[[ModuleSpec], Patch | None]) -> None:
-        self._patch_for = patch_for
+    def __init__(
+        self, may_want: Callable[[str], bool], patch_for: Callable[[ModuleSpec], Patch | None]
+    ) -> None:
+        self._may_want, self._patch_for = may_want, patch_for
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if not self._may_want(name):
+            return None
         # The finders before this one have been asked, and one of them may be asking now.
         for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
             spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None

@@ -17,7 +17,7 @@ from typing import Any
 
 from ipy_autograd.source.ownership import is_users_file
 from ipy_autograd.worker.sandbox import coverage
-from ipy_autograd.worker.sandbox.patching import after_imports
+from ipy_autograd.worker.sandbox.patching import Patch, after_imports
 
 NATIVE_FILES = (".so", ".pyd", ".dylib", ".dll")
 MOST_FOLDERS = 300  # a package of the user's may hold a data set
@@ -36,20 +36,20 @@ class Tripwire:
         self._is_native: dict[str, bool] = {}
 
     def install(self) -> None:
-        after_imports(self._wants, self._watch)
+        after_imports(lambda name: not coverage.may_be_called(name), self._patch_for)
 
     def check(self) -> None:
         """Raise again, in case replayed code has caught it or a thread has met it."""
         if self.tripped:
             raise UncoveredCall(self.tripped)
 
-    def _wants(self, spec: ModuleSpec) -> bool:
-        if spec.origin is None or coverage.may_be_called(spec.name):
-            return False  # the parts of a namespace package are judged one by one
+    def _patch_for(self, spec: ModuleSpec) -> Patch | None:
+        if spec.origin is None:
+            return None  # the parts of a namespace package are judged one by one
         parent = spec.name.rpartition(".")[0]
         is_native = self._is_native.get(parent)
         self._is_native[spec.name] = _has_native_code(spec) if is_native is None else is_native
-        return self._is_native[spec.name]
+        return self._watch if self._is_native[spec.name] else None
 
     def _watch(self, module: ModuleType) -> None:
         if not isinstance(module, ModuleType):
