@@ -47,14 +47,14 @@ def _lists_tracked(frames: list[tuple[Site, FrameType]]) -> bool:
     """Whether the failing call makes a tensor from a list of tensors that require grad."""
     from ipy_autograd.source.calls import calls_in
     from ipy_autograd.torch_compat.tensors import safe_getattr, tensors_in
-    from ipy_autograd.trace.names import evaluate
+    from ipy_autograd.trace.comprehensions import values_of
 
     if not frames:
         return False
     site, frame = frames[-1]
     calls = calls_in(site, "tensor", "Tensor", "FloatTensor")
     parts = (part for call in calls for part in call.walk(ast.Name, ast.Attribute))
-    values = (evaluate(part.node, frame) for part in parts)
+    values = (value for part in parts for value in values_of(part, site, frame))
     return any(
         safe_getattr(tensor, "requires_grad") for value in values for tensor in tensors_in(value)
     )

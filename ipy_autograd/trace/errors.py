@@ -40,32 +40,50 @@ def wrapped_errors(error: BaseException) -> Iterator[BaseException]:
 def missing_gradient(site: Site, frame: FrameType) -> tuple[Site, Any] | None:
     """The `x.grad` that was None in a failing expression, with the tensor `x`."""
     from ipy_autograd.torch_compat.tensors import gradient_of, is_tensor
+    from ipy_autograd.trace.comprehensions import scopes_at
     from ipy_autograd.trace.names import MISSING, evaluate
 
     for read in _gradient_reads(site, frame):
-        owner = evaluate(read.node.value, frame)
-        if is_tensor(owner) and gradient_of(owner) is None:
-            return read, owner
-        if owner is MISSING and _is_direct_operand(read, site):
-            return read, None
+        for scope in scopes_at(read, site, frame):
+            owner = evaluate(read.node.value, scope)
+            if is_tensor(owner) and gradient_of(owner) is None:
+                return read, owner
+            if owner is MISSING and _is_direct_operand(read, site, frame):
+                return read, None
     return None
 
 
 def _gradient_reads(site: Site, frame: FrameType) -> list[Site]:
     """Each `.grad` in the expression, or behind a name in it that holds None."""
     from ipy_autograd.source.calls import assigned, writes_of
-    from ipy_autograd.trace.names import evaluate
+    from ipy_autograd.trace.comprehensions import values_of
 
     head = getattr(site.node, "iter", None) or getattr(site.node, "test", None) or site.node
     places = [site.at(head)]
     for name in places[0].walk(ast.Name):
-        if evaluate(name.node, frame) is None:
+        if any(value is None for value in values_of(name, site, frame)):
             places += [assigned(target) for target in writes_of(name.text, site.scope)]
     reads = [read for place in places for read in place.walk(ast.Attribute)]
     return [r for r in reads if r.node.attr == "grad" and isinstance(r.node.ctx, ast.Load)]
 
 
-def _is_direct_operand(read: Site, site: Site) -> bool:
+def _is_direct_operand(read: Site, site: Site, frame: FrameType) -> bool:
     """Whether the failing step takes `.grad` itself, of something that we cannot evaluate."""
-    computed = bool(read.walk(ast.Call, ast.Subscript))
-    return computed and read.parent == site and isinstance(site.node, ast.Attribute)
+    from torch import Tensor
+
+    from ipy_autograd.trace.comprehensions import is_lost, only_value_of
+    from ipy_autograd.trace.names import MISSING
+
+    if read.parent != site:
+        return False
+    if isinstance(site.node, ast.Attribute) and read.walk(ast.Call, ast.Subscript):
+        return True
+    if not is_lost(read, frame):
+        return False
+    if isinstance(site.node, ast.Attribute):
+        return hasattr(Tensor, site.node.attr)
+    if not isinstance(site.node, ast.BinOp):
+        return False
+    other = site.node.right if site.node.left is read.node else site.node.left
+    value = only_value_of(site.at(other), site, frame)
+    return value is not None and value is not MISSING

@@ -24,6 +24,7 @@ from ipy_autograd.source.site import Site
 from ipy_autograd.torch_compat import module_hooks
 from ipy_autograd.torch_compat.module_hooks import Hooked
 from ipy_autograd.torch_compat.tensors import safe_getattr, tensors_in
+from ipy_autograd.trace.comprehensions import only_value_of
 from ipy_autograd.trace.errors import frames_of, message_of
 from ipy_autograd.trace.names import Names, evaluate
 
@@ -112,7 +113,7 @@ def _live_hooks(
     values = list(innermost.f_locals.values())
     if innermost is frame:
         parts = site.statement.walk(ast.Name, ast.Attribute, ast.Subscript)
-        values = [evaluate(part.node, frame) for part in parts]
+        values = [only_value_of(part, site, frame) for part in parts]
     nodes = [safe_getattr(tensor, "grad_fn") for tensor in tensors_in(values, 2)]
     hooked = [pair for node in nodes for pair in module_hooks.hooks_at(node)]
     if hooked and "its base" not in message_of(error):  # such a view no longer gives its node

@@ -111,7 +111,10 @@ def _cleared(scene: Scene, read: Operation, value: Value, clearing: Operation) -
 
 
 def _too_early(scene: Scene, read: Operation, site: Site, value: Value) -> Fault:
-    fault = _fault(scene, read, value, "`{name}.grad` is None: no backward has run yet", site)
+    template = "`{name}.grad` is None: no backward has run yet"
+    if is_older := value.original.maker is None:  # a cell that was not replayed may have run one
+        template = "`{name}.grad` is None: no backward has run before it in this cell"
+    fault = replace(_fault(scene, read, value, template, site), needs_origin=is_older)
     statement = site.statement
     is_clearing = isinstance(statement.node, ast.Expr) and called(statement.node.value) == "zero_"
     if is_clearing and receiver(site):

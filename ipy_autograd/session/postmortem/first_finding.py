@@ -21,8 +21,9 @@ from ipy_autograd.source.record import Record
 from ipy_autograd.source.site import Site
 from ipy_autograd.torch_compat.tensors import facts_of, is_tensor, safe_getattr
 from ipy_autograd.trace import conversion, hooks
+from ipy_autograd.trace.comprehensions import only_value_of, values_of
 from ipy_autograd.trace.errors import GRAD_NONE, frames_of, missing_gradient
-from ipy_autograd.trace.names import Names, evaluate
+from ipy_autograd.trace.names import Names
 
 UNNAMED_LOSS = message("the loss")
 RECENT_CELLS = 10  # what can be parsed in the time that the first card may take
@@ -59,6 +60,8 @@ SUSPECTS: dict[str, Callable[[Tensor], bool]] = {
     "parameter-assign": _is_computed,
     "deepcopy": _is_computed,
 }
+# torch refuses every suspect of these kinds, so a comprehension failed at its first.
+ALWAYS_REFUSED = ("numpy", "out-arg", "resize", "hook-untracked", "non-leaf-flag", "deepcopy")
 
 
 def first_finding(
@@ -97,7 +100,8 @@ def _from_the_frame(
         finding, culprit=raised if kinds()[kind].at_raise else None, related=(raised,)
     )
     if kind == "tensor-conversion":
-        return _opened_with(finding, conversion.describe(site, lambda p: evaluate(p.node, frame)))
+        detail = conversion.describe(site, lambda part: only_value_of(part, site, frame))
+        return _opened_with(finding, detail)
     finding = _with_tensor(finding, error, site, frame, names)
     if kind in frozen.KINDS:
         models = frozen.frozen_models(site, frame, names, _program(site, record))
@@ -172,8 +176,9 @@ def _suspect(
         roots = roots_of(error)
         return (names.of(roots[0]), roots[0]) if roots else None
     for part in site.statement.walk(ast.Name, ast.Attribute, ast.Subscript):
-        if is_tensor(value := evaluate(part.node, frame)) and test(value):
-            return part.text, value
+        suspects = [v for v in values_of(part, site, frame) if is_tensor(v) and test(v)]
+        if len(suspects) == 1 or (suspects and kind in ALWAYS_REFUSED):
+            return part.text, suspects[0]
     for library_frame in reversed(list(frames_of(error))):
         for value in library_frame.f_locals.values():
             if is_tensor(value) and names.of(value) and test(value):

@@ -12,7 +12,8 @@ from ipy_autograd.source.flow import Flow
 from ipy_autograd.source.program import Program
 from ipy_autograd.source.site import Site
 from ipy_autograd.torch_compat.tensors import safe_getattr
-from ipy_autograd.trace.names import Names, attributes, evaluate
+from ipy_autograd.trace.comprehensions import values_of
+from ipy_autograd.trace.names import Names, attributes
 
 # The errors that a frozen model causes.
 KINDS = ("no-grad-path", "hook-untracked", "empty-optimizer", "checkpoint-untracked")
@@ -43,10 +44,9 @@ def frozen_models(site: Site, frame: FrameType, names: Names, program: Program) 
 def _models_feeding(site: Site, frame: FrameType, program: Program) -> list[nn.Module]:
     """The modules that the source leads to: by name, or through a function or an object."""
     reached: list[Any] = []
-    for part in Flow(program).feeding(site):
-        if not isinstance(part.node, (ast.Name, ast.Attribute)):
-            continue
-        value = evaluate(part.node, frame)
+    feeding = Flow(program).feeding(site)
+    parts = [p for p in feeding if isinstance(p.node, (ast.Name, ast.Attribute))]
+    for value in (value for part in parts for value in values_of(part, site, frame)):
         if type(value) is FunctionType:
             reached += map(value.__globals__.get, value.__code__.co_names)
         else:
