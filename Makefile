@@ -48,6 +48,7 @@ false-cures: .venv/.base
 # The scorer exits with 1 on any miss.
 bench: .venv/.extras
 	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/heavy.py
 	-$(BIN)/python tests/corpus/score.py --jobs 1 tests/corpus/real_size
 	-$(BIN)/python tests/corpus/score.py --peers $(FAULTS)
 	-$(BIN)/python tests/corpus/score.py $(FAULTS) tests/corpus/clean

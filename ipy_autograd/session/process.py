@@ -98,7 +98,7 @@ class Worker:
                 self._overdue = self._next(job, deadline, tick) is not None
             while answer := self._next(job, deadline, tick):
                 if answer.wants_values and job.copies.send_values:
-                    job.copies.send_values()
+                    job.copies.send_values(deadline)
                 yield (last := answer)
         except BaseException as error:
             # One that is still importing libraries is spared once, or no retry could do better.

@@ -17,6 +17,7 @@ from ipy_autograd.session.diagnosis import Diagnosis
 from ipy_autograd.session.failure import Failure
 from ipy_autograd.session.host import Host
 from ipy_autograd.session.live.runs import TracedRuns
+from ipy_autograd.snapshot.budget import seconds_allowed
 from ipy_autograd.snapshot.job import Answer, ErrorQuestion, Job, Question, Snapshot
 from ipy_autograd.source.record import Cell
 
@@ -98,6 +99,7 @@ class Session:
             folders.remove(self._unclaimed.pop())
 
     def on_error(self, error: BaseException, cell: Cell) -> None:
+        began = time.monotonic()
         if (failure := Failure.of(error, self.record)) is None:
             return
         finding, question, namespace = failure.finding, failure.question, self.host.namespace
@@ -111,7 +113,7 @@ class Session:
             from ipy_autograd.session import weight_changes
 
             notes += weight_changes.notes(self._stamps, cell.source, namespace)
-        self.diagnose(Answer(findings=(finding,), notes=tuple(notes)), cell, question)
+        self.diagnose(Answer(findings=(finding,), notes=tuple(notes)), cell, question, began=began)
 
     def verify_again(self) -> bool:
         """Replay the latest diagnosed cell from today's state. Returns whether there is one."""
@@ -128,8 +130,13 @@ class Session:
         *,
         snapshot: Snapshot | None = None,
         trusted: bool = False,
+        began: float | None = None,
     ) -> None:
-        """Show the first answer, then put the question to the worker."""
+        """Show the first answer, then put the question to the worker.
+
+        The time allowed counts from when the kernel `began` to work on the question.
+        """
+        began = began or time.monotonic()
         self._latest = _Request(first=first, cell=cell, question=question)
         diagnosis = Diagnosis(first, question, self.host.new_card(), self.record.cell_ids())
         self.diagnosis = diagnosis
@@ -142,30 +149,43 @@ class Session:
             diagnosis.conclude(message("Nothing was replayed: `time_limit` is 0."))
             return
         diagnosis.announce()
-        self._start_job(diagnosis, self._latest, snapshot, trusted)
+        self._start_job(diagnosis, self._latest, snapshot, trusted, began)
 
     def take_snapshot(
-        self, cell: Cell, also: tuple[str, ...] = (), defers: bool = False
+        self,
+        cell: Cell,
+        also: tuple[str, ...] = (),
+        defers: bool = False,
+        began: float | None = None,
     ) -> Snapshot:
         """Copy what a replay of the cell needs, while the worker starts.
 
         The copies last until the running cell ends, unless `diagnose` is given the snapshot.
         """
+        began = began or time.monotonic()
         self.queue.warm_up()
         from ipy_autograd.snapshot.prepare import take_snapshot
 
         self._unclaimed.add(folder := folders.new_folder())
         namespace, limits = self.host.namespace, self.settings.limits()
-        return take_snapshot(self.record, namespace, cell.count, folder, limits, also, defers)
+        seconds = seconds_allowed(limits, self.host.can_update)
+        return take_snapshot(
+            self.record, namespace, cell.count, folder, limits, began, seconds, also, defers
+        )
 
     def _start_job(
-        self, diagnosis: Diagnosis, request: _Request, snapshot: Snapshot | None, trusted: bool
+        self,
+        diagnosis: Diagnosis,
+        request: _Request,
+        snapshot: Snapshot | None,
+        trusted: bool,
+        began: float,
     ) -> None:
-        question, began = request.question, time.monotonic()
+        question = request.question
         try:
             if snapshot is None or folders.folder_of(snapshot) not in self._unclaimed:
                 defers = isinstance(question, ErrorQuestion)
-                snapshot = self.take_snapshot(request.cell, defers=defers)
+                snapshot = self.take_snapshot(request.cell, defers=defers, began=began)
             from ipy_autograd.session.verification import Verification
         except BaseException as error:
             template = "The notebook's values were not copied ({error})."

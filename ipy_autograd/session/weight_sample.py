@@ -47,7 +47,8 @@ class _Search:
 
     def _held_by(self, holder: Any) -> Iterator[Tensor]:
         """Depth first and from the end, since a model's last layers are the likeliest to train."""
-        stack, entered = [holder], set()
+        stack = [holder]
+        entered: set[int] = set()
         while stack and len(entered) < STEPS_EACH:
             value = stack.pop()
             if type(value) in BARREN or id(value) in entered:

@@ -7,7 +7,11 @@ from typing import IO, Any
 
 from ipy_autograd.model.message import Message, message
 from ipy_autograd.model.settings import Limits, raise_limit
-from ipy_autograd.snapshot import restore
+
+# What the kernel may spend on one error. The larger share is for a user who waits in any case.
+SHARE_OF_TIME_LIMIT, SHARE_WHILE_WAITING, LEAST_S = 1 / 6, 1 / 3, 2.0
+BYTES_PER_S = 1 << 30  # a guess at writing, so that time is kept for the numbers of tensors
+SMALL_BYTES, CHUNK_BYTES = 1 << 12, 16 << 20
 
 
 class TooLarge(Exception):
@@ -16,6 +20,11 @@ class TooLarge(Exception):
 
 class TooSlow(Exception):
     pass
+
+
+def seconds_allowed(limits: Limits, can_update: bool) -> float:
+    share = SHARE_OF_TIME_LIMIT if can_update else SHARE_WHILE_WAITING
+    return max(share * limits.time_limit, LEAST_S)
 
 
 def why_refused(name: str, error: type[Exception], limits: Limits) -> Message:
@@ -28,7 +37,7 @@ def why_refused(name: str, error: type[Exception], limits: Limits) -> Message:
         )
     if error is TooSlow:
         return message(
-            "`{name}` cannot be copied within the time limit of {limit:g} s. {advice}",
+            "`{name}` takes too long to copy, with a time limit of {limit:g} s. {advice}",
             name=name,
             limit=limits.time_limit,
             advice=raise_limit("time_limit", max(limits.time_limit, 15)),
@@ -37,27 +46,45 @@ def why_refused(name: str, error: type[Exception], limits: Limits) -> Message:
 
 
 class Budget:
-    """A file that refuses bytes past the limit, and a value that takes too long."""
+    """A file that refuses bytes past the limit or the deadline. With no `file`, it only counts."""
 
-    def __init__(self, file: IO[bytes], most_bytes: int, seconds_each: float) -> None:
-        self._file, self._left, self._seconds = file, most_bytes, seconds_each
-        self.start_value()
+    def __init__(self, file: IO[bytes] | None, most_bytes: int, deadline: float) -> None:
+        self._file, self._bytes_left, self._deadline = file, most_bytes, deadline
+        self.most_bytes, self._unwritten = most_bytes, 0
+        self.start_value(1.0)
 
-    def start_value(self) -> None:
-        self._deadline = time.monotonic() + self._seconds
+    def start_value(self, share: float) -> None:
+        """Give the next value this share of the time and of the bytes that are left."""
+        self._bytes_kept = (1 - share) * self._bytes_left
+        self._seconds_kept = (1 - share) * max(self._deadline - self.clock(), 0)
+
+    def clock(self) -> float:
+        """The time, as it will be once the reserved bytes are written."""
+        return time.perf_counter() + self._unwritten / BYTES_PER_S
+
+    def seconds_left(self) -> float:
+        return self._deadline - self._seconds_kept - self.clock()
 
     def check(self, size: int) -> None:
-        if size > self._left:
+        if size > max(self._bytes_left - self._bytes_kept, 0):
             raise TooLarge
-        if time.monotonic() > self._deadline:
+        if size / BYTES_PER_S > self.seconds_left():
             raise TooSlow
 
     def reserve(self, size: int) -> None:
+        """Count bytes that are written later."""
         self.check(size)
-        self._left -= size
+        self._bytes_left -= size
+        self._unwritten += size
 
-    def write(self, data: Any) -> int:
-        size = memoryview(data).nbytes
-        if size > restore.SMALL_BYTES:  # imports and `Uncopied` go through even at the limit
+    def write(self, data: Any) -> None:
+        view = memoryview(data.raw() if hasattr(data, "raw") else data)
+        size = view.nbytes if view.nbytes > SMALL_BYTES else 0  # imports fit even at the limit
+        if self._file is None:
             self.reserve(size)
-        return self._file.write(data.raw() if hasattr(data, "raw") else data)
+            return
+        self.check(size)
+        self._bytes_left -= size
+        for start in range(0, view.nbytes, CHUNK_BYTES):
+            self.check(0)
+            self._file.write(view[start : start + CHUNK_BYTES])

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import copyreg
 import io
 import sys
 import threading
-import warnings
 import weakref
-from collections.abc import Iterable
+from array import array
+from collections import deque
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
-from types import CellType, CodeType, FunctionType, GeneratorType, ModuleType
+from dataclasses import dataclass, field
+from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -18,111 +19,84 @@ import torch
 from torch import Tensor, nn
 
 from ipy_autograd.model.message import Message, message
-from ipy_autograd.model.settings import Limits
-from ipy_autograd.snapshot import restore
-from ipy_autograd.snapshot.budget import Budget, TooLarge, TooSlow, why_refused
-from ipy_autograd.snapshot.job import Copies
+from ipy_autograd.snapshot import database, raw, restore
+from ipy_autograd.snapshot.budget import Budget
 from ipy_autograd.snapshot.libraries import package_of
-from ipy_autograd.snapshot.state import ProcessState
-from ipy_autograd.snapshot.storages import LargeValues, Storages
+from ipy_autograd.snapshot.storages import Recipe, Storages
+from ipy_autograd.snapshot.uncopied import Uncopied
 from ipy_autograd.source.locator import Locator
 from ipy_autograd.source.ownership import is_users_file
 from ipy_autograd.torch_compat.function_apply import function_of
-from ipy_autograd.torch_compat.private import hooks_of, unobserved
+from ipy_autograd.torch_compat.private import hooks_of
 from ipy_autograd.torch_compat.tensors import gradient_of, is_tensor, is_trainable, safe_getattr
 from ipy_autograd.torch_compat.uncompiled import as_it_is, source_of_compiled
 
 FUNCTION_STATE = ("__defaults__", "__kwdefaults__", "__dict__", "__name__", "__qualname__")
 SET_FUNCTION_STATE = None, None, restore.set_function_state
 LOCKS = {type(threading.Lock()): threading.Lock, type(threading.RLock()): threading.RLock}
-SHARE_OF_TIME, LEAST_TIME_S = 0.3, 2.0
-FEW_BYTES = 8 << 20
-# Reducing one of these twice would copy all its numbers twice.
-KNOWN_TO_PICKLE = ("numpy", "pandas", "builtins", "collections", "types", "weakref", "abc")
+NEW_OBJECT = vars(copyreg)["__newobj__"]
+# What a list of references costs to make, as the bytes that could be written in that time.
+BYTES_PER_ITEM = 64
 
 
-def make_copies(
-    namespace: dict[str, Any],
-    wanted: Iterable[str],
-    path: str,
-    locator: Locator,
-    limits: Limits,
-    defers: bool = False,
-) -> Copies:
-    """Copy the wanted names, and the globals of the notebook's functions that they lead to.
+@dataclass
+class Found:
+    """What copying one name came across.
 
-    With `defers`, large tensors go as shapes, and with their numbers only if those are few.
+    `reason` tells of a part that was left out. If it `must_be_remade`, no replay can do without.
     """
-    refused: dict[str, Message] = {}
-    oversized: set[str] = set()
-    seconds = max(SHARE_OF_TIME * limits.time_limit, LEAST_TIME_S)
-    with unobserved(), warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        while True:
-            with open(path, "wb") as file:
-                budget = Budget(file, limits.copy_limit_mb << 20, seconds)
-                copier = _Copier(budget, namespace, locator, Storages(budget.reserve, defers))
-                failure = copier.dump_all(wanted, refused)
-            if failure is None:
-                large = copier.storages.write(path, ProcessState.read())
-                return _with_large(copier.summary(path, refused, oversized), large, limits)
-            name, error = failure  # a failed dump spoils the pickle, so start again without it
-            refused[name] = why_refused(name, error, limits)
-            if issubclass(error, (TooLarge, TooSlow)):
-                oversized.add(name)
+
+    globals: list[str] = field(default_factory=list)
+    modules: set[str] = field(default_factory=set)
+    notes: list[Message] = field(default_factory=list)
+    has_graph: bool = False
+    reason: Message | None = None
+    must_be_remade: bool = False
 
 
-def _with_large(copies: Copies, large: LargeValues, limits: Limits) -> Copies:
-    if large.size > min(FEW_BYTES, limits.copy_limit_mb << 20):
-        return replace(copies, is_large=True, deferred_bytes=large.size, send_values=large)
-    large()
-    return replace(copies, is_large=large.has_meta)
+class _EndOfState:
+    """Is pickled after an object's raw state, as whether a part of that was left out."""
+
+    def __init__(self, losses_before: int) -> None:
+        self.losses_before = losses_before
 
 
-class _Copier(cloudpickle.Pickler):
+class Copier(cloudpickle.Pickler):
+    """Pickles one name after another, with their shared parts once. A failure spoils it."""
+
     def __init__(
-        self, budget: Budget, namespace: dict[str, Any], locator: Locator, storages: Storages
+        self, budget: Budget, namespace: dict[str, Any], locator: Locator, defers: bool
     ) -> None:
         super().__init__(budget, protocol=5)
-        self._budget, self._namespace, self._locator = budget, namespace, locator
-        self.storages = storages
-        self._queue: list[str] = []
-        self._done: dict[str, None] = {}
-        self._current = ""
-        self._graphs: set[str] = set()
-        self._uncopied: dict[str, Message] = {}
-        self._modules: set[str] = set()
-        self._moved = False
+        self.budget, self._namespace, self._locator = budget, namespace, locator
+        self.storages = Storages(budget.reserve, defers)
+        self.name, self.found = "", Found()
+        self.indivisible: dict[int, Any] = {}  # containers that a constructor reads as it loads
+        self._plain: set[type] = set()
+        self._losses = 0
+        self._raw_depth = 0
+        self.moved = False
 
-    def dump_all(
-        self, wanted: Iterable[str], refused: dict[str, Message]
-    ) -> tuple[str, type[Exception]] | None:
-        self._queue = list(wanted)
-        for name in self._queue:
-            if name not in self._namespace or name in self._done or name == "get_ipython":
-                continue
-            self._current, self._done[name] = name, None
-            self._budget.start_value()
-            try:
-                self.dump(
-                    restore.Uncopied(refused[name]) if name in refused else self._namespace[name]
-                )
-            except Exception as error:  # pickling runs the user's __getstate__ and __reduce__
-                if name in refused:  # not the value's doing: the disk is full, say
-                    raise
-                return name, type(error)
-        return None
+    def copy(self, name: str) -> Found:
+        self.name, self.found = name, Found()
+        self.dump(self._namespace[name])
+        return self.found
 
-    def summary(self, path: str, refused: dict[str, Message], oversized: set[str]) -> Copies:
-        stateful = frozenset(name for name, v in list(self._namespace.items()) if _is_stateful(v))
-        uncopied, modules = self._uncopied | refused, frozenset(self._modules)
-        names, graphs = tuple(self._done), frozenset(self._graphs)
-        return Copies(
-            path, names, graphs, uncopied, stateful, modules, self._moved, frozenset(oversized)
-        )
+    def note_loss(self, reason: Message, is_needed: bool) -> None:
+        """Inside an object with pickling code of its own, that code may do without the part."""
+        self._losses += 1
+        self.found.reason = self.found.reason or reason
+        self.found.must_be_remade |= is_needed and not self._raw_depth
 
     def reducer_override(self, value: Any) -> Any:
         kind = type(value)
+        if kind in self._plain:
+            return NotImplemented
+        if kind is Recipe:
+            return value.reduced
+        if kind is _EndOfState:
+            self._raw_depth -= 1
+            return bool, (self._losses > value.losses_before,)
         if is_tensor(value):
             return self._tensor(value)
         if (source := source_of_compiled(value)) is not None:
@@ -133,8 +107,7 @@ class _Copier(cloudpickle.Pickler):
             return getattr, (custom, "apply")  # the worker's own, which it can see into
         if kind is CellType:
             return _cell(value)
-        package = package_of(value)
-        self._modules.add(package)
+        self.found.modules.add(package_of(value))
         if stand_in := self._stand_in(value, kind):
             return stand_in
         reduced = super().reducer_override(value)
@@ -143,21 +116,46 @@ class _Copier(cloudpickle.Pickler):
             return restore.library_function, arguments, _state_of(value), *SET_FUNCTION_STATE
         if reduced is not NotImplemented or issubclass(kind, (type, ModuleType, FunctionType)):
             return reduced
-        self._budget.check(_bytes_in(value))
-        is_plain = package in KNOWN_TO_PICKLE and kind is not GeneratorType
-        if is_plain or kind in self.dispatch_table:
+        self.budget.check(_bytes_in(value))
+        return self._instance(value, kind)
+
+    def _instance(self, value: Any, kind: type) -> Any:
+        way = raw.way_to_copy(kind)
+        if way is raw.Way.PLAIN and kind not in (type(sys.stdout), type(sys.stderr)):
+            self._plain.add(kind)
             return NotImplemented
+        if way is raw.Way.NONE:
+            return self._leave_out(message("a `{kind}`", kind=kind.__name__))
+        if way is raw.Way.RAW:
+            return self._raw(value)
         try:
-            return value.__reduce_ex__(5)
+            reduce = self.dispatch_table.get(kind)
+            reduced = reduce(value) if reduce else value.__reduce_ex__(5)
         except Exception:  # whatever an object raises to say that it cannot be pickled
             return self._leave_out(message("a `{kind}`", kind=kind.__name__))
+        if type(reduced) is tuple and reduced[0] is not NEW_OBJECT:
+            self._keep_whole(*reduced[1:3])
+        return reduced
+
+    def _raw(self, value: Any) -> Any:
+        if by_name := raw.by_name(value):
+            return by_name
+        arguments, state = raw.take(value)
+        self._keep_whole(arguments, state)
+        self._raw_depth += 1
+        return raw.make, arguments, (state, _EndOfState(self._losses)), None, None, raw.fill
+
+    def _keep_whole(self, *groups: Any) -> None:
+        for group in groups:
+            parts = group if type(group) is tuple else ()
+            self.indivisible.update((id(part), part) for part in (group, *parts))
 
     def _stand_in(self, value: Any, kind: type) -> Any:
         """How to make, in the worker, a thing that belongs to this process."""
         if kind in LOCKS:
             return LOCKS[kind], ()
-        if kind.__module__ == "sqlite3" and kind.__name__ == "Connection":
-            return restore.database, _database_state(value)
+        if database.is_connection(kind):
+            return self._database(value)
         if issubclass(kind, torch.optim.Optimizer):
             # Its own pickle keeps three attributes, and LBFGS and SAM cannot step without more.
             state = {key: item for key, item in vars(value).items() if key != "step"}
@@ -167,7 +165,7 @@ class _Copier(cloudpickle.Pickler):
         if kind is ThreadPoolExecutor:
             return kind, (1,)
         if kind is torch.device:
-            self._moved |= value.type not in ("cpu", "meta")
+            self.moved |= value.type not in ("cpu", "meta")
             return kind, ("meta" if value.type == "meta" else "cpu",)
         if value is sys.stdout or value is sys.stderr:
             return restore.stream, ()
@@ -182,9 +180,19 @@ class _Copier(cloudpickle.Pickler):
         return None
 
     def _leave_out(self, what: Message) -> Any:
-        name = self._current
-        reason = message("`{name}` holds {what}, which cannot be copied.", name=name, what=what)
-        return restore.Uncopied, (self._uncopied.setdefault(name, reason),)
+        template = "`{name}` holds {what}, which cannot be copied."
+        reason = message(template, name=self.name, what=what)
+        self.note_loss(reason, is_needed=True)
+        return Uncopied, (reason,)
+
+    def _database(self, connection: Any) -> Any:
+        if (copy := database.take(connection, self.budget)) is None:
+            return self._leave_out(message("a database connection"))
+        if copy.lacks_changes:
+            template = "The replay did not see the uncommitted changes to the database in `{name}`."
+            self.found.notes.append(note := message(template, name=self.name))
+            self.note_loss(note, is_needed=False)
+        return database.connect, (copy,)
 
     def _open_file(self, file: Any) -> Any:
         try:
@@ -199,7 +207,7 @@ class _Copier(cloudpickle.Pickler):
 
     def _function(self, function: FunctionType) -> Any:
         code, place = function.__code__, None
-        self._queue += _global_names(code)
+        self.found.globals += _global_names(code)
         origin = self._locator.origin(code)
         if origin and isinstance(origin[0].key, int) and code.co_firstlineno <= len(origin[1]):
             line = origin[1][code.co_firstlineno - 1]
@@ -210,10 +218,12 @@ class _Copier(cloudpickle.Pickler):
     def _tensor(self, tensor: Tensor) -> Any:
         inference, trainable = bool(safe_getattr(tensor, "is_inference")), is_trainable(tensor)
         if inference or (safe_getattr(tensor, "requires_grad") and not trainable):
-            self._graphs.add(self._current)
+            self.found.has_graph = True
         if nn.parameter.is_lazy(tensor) or safe_getattr(tensor, "is_nested") or _is_special(tensor):
+            if raw.has_foreign_hooks(type(tensor)):
+                return self._leave_out(message("a `{kind}`", kind=type(tensor).__name__))
             return NotImplemented
-        self._moved |= safe_getattr(tensor, "device").type not in ("cpu", "meta")
+        self.moved |= safe_getattr(tensor, "device").type not in ("cpu", "meta")
         arguments = type(tensor), self.storages.recipe(tensor), trainable, inference
         hooks = hooks_of(tensor) if trainable else []
         state = gradient_of(tensor) if trainable else None, hooks, vars(tensor)
@@ -232,36 +242,23 @@ def _library_of(function: FunctionType) -> str | None:
 
 
 def _bytes_in(value: Any) -> int:
-    """The size of an array or storage, whose pickling would begin by copying it in memory."""
+    """The size of a value whose pickling would begin by copying it in memory."""
     numpy = sys.modules.get("numpy")
     if numpy and issubclass(type(value), numpy.ndarray):
+        if numpy.ndarray.dtype.__get__(value).hasobject:
+            return numpy.ndarray.size.__get__(value) * BYTES_PER_ITEM
         return numpy.ndarray.nbytes.__get__(value)
+    for base in (dict, list, set, frozenset, tuple, deque):
+        if issubclass(type(value), base):
+            return base.__len__(value) * BYTES_PER_ITEM
+    if type(value) in (array, io.BytesIO):
+        return sys.getsizeof(value)
     return value.nbytes() if type(value) in (torch.TypedStorage, torch.UntypedStorage) else 0
 
 
 def _is_special(tensor: Tensor) -> bool:
     """Quantised tensors and wrapper subclasses know best how they are stored."""
     return tensor.is_quantized or type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__
-
-
-def _database_state(connection: Any) -> tuple[str, str, Any, Any]:
-    """A file is opened again in the overlay. Only what no file holds is copied."""
-    path = connection.execute("pragma database_list").fetchone()[2]
-    in_file = path and not connection.in_transaction
-    script = "" if in_file else "\n".join(connection.iterdump())
-    return (
-        path if in_file else ":memory:",
-        script,
-        connection.isolation_level,
-        connection.row_factory,
-    )
-
-
-def _is_stateful(value: Any) -> bool:
-    kind = type(value)
-    if issubclass(kind, nn.Module):
-        return bool(vars(value).get("_parameters") or vars(value).get("_modules"))
-    return issubclass(kind, torch.optim.Optimizer) or (is_tensor(value) and is_trainable(value))
 
 
 def _cell(cell: CellType) -> Any:

@@ -31,8 +31,9 @@ class Copies:
     """Copies of the notebook's values, in files whose names begin with `path`.
 
     `graphs` name values that lost their graph in copying, and `uncopied` maps those that could not
-    be copied to the reason. `oversized` are those of them that a limit kept out, which no trial
-    may make again. `stateful` names what training changes.
+    be copied whole to the reason. A replay first tries to do without the parts that the `optional`
+    ones lack. `oversized` are those that the copy limit kept out, which no trial may make again.
+    `stateful` names what training changes.
 
     `deferred_bytes` of large tensors are still in the kernel, where `send_values` writes them.
     With `is_large`, a replay starts on shapes.
@@ -46,9 +47,11 @@ class Copies:
     modules: frozenset[str]
     moved_to_cpu: bool
     oversized: frozenset[str] = frozenset()
+    optional: frozenset[str] = frozenset()
+    notes: tuple[Message, ...] = ()
     is_large: bool = False
     deferred_bytes: int = 0
-    send_values: Callable[[], None] | None = None
+    send_values: Callable[[float], None] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

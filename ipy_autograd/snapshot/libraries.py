@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import ast
+import os
 import sys
+import time
 from collections.abc import Iterable, Iterator
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
@@ -15,6 +17,7 @@ from ipy_autograd.source.text import Source
 # What the copies are made with. The empty name stands for a relative import.
 OWN_MODULES = {"__main__", "", "None", "cloudpickle", __name__.split(".")[0]}
 EVERY_NAME = "*"
+PARSED_BYTES_PER_S = 250_000
 CYTHON = ("cython_function_or_method", "fused_cython_function")
 
 
@@ -30,10 +33,10 @@ def package_of(value: Any) -> str:
     return str(owner).split(".")[0]
 
 
-def libraries_used(cells: Iterable[Source], copied: Iterable[str]) -> frozenset[str]:
+def libraries_used(cells: Iterable[Source], copied: Iterable[str], end: float) -> frozenset[str]:
     """The packages of the `copied` values, and those whose imported names the code mentions.
 
-    A module of the user's stands for the libraries that it uses.
+    A module of the user's stands for the libraries that it uses, if it can be read by the `end`.
     """
     sources, packages, libraries = list(cells), set(copied), set()
     imports: set[tuple[str, str]] = set()
@@ -45,12 +48,19 @@ def libraries_used(cells: Iterable[Source], copied: Iterable[str]) -> frozenset[
         packages |= {package for name, package in imports if name in mentioned}
         sources = []
         for package in packages - done:
-            if files := _users_files(package):
-                sources += filter(None, map(read_source, files))
+            if (files := _users_files(package)) and (read := _parsed(files, end)) is not None:
+                sources += read
             else:
                 libraries.add(package)
         done, packages = done | packages, set()
     return frozenset(libraries)
+
+
+def _parsed(files: list[str], end: float) -> list[Source] | None:
+    size = sum(os.path.getsize(file) for file in files if os.path.isfile(file))
+    if time.monotonic() + size / PARSED_BYTES_PER_S > end:
+        return None
+    return [source for source in map(read_source, files) if source and source.nodes]
 
 
 def _imports(source: Source) -> Iterator[tuple[str, str]]:

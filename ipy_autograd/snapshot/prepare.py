@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import time
 import uuid
 from dataclasses import replace
 from pathlib import Path
@@ -11,26 +12,36 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from ipy_autograd.model.settings import Limits
-from ipy_autograd.snapshot.copies import make_copies
+from ipy_autograd.snapshot.budget import LEAST_S
+from ipy_autograd.snapshot.history import chosen_cells
 from ipy_autograd.snapshot.job import Snapshot
 from ipy_autograd.snapshot.libraries import libraries_used
+from ipy_autograd.snapshot.rationing import is_stateful, make_copies
 from ipy_autograd.source.locator import Locator
 from ipy_autograd.source.plan import Plan
 from ipy_autograd.source.program import Program
 from ipy_autograd.source.record import Record
 from ipy_autograd.source.uses import uses_of
 
+# Of the time allowed, about a quarter goes into reading this much of the history.
+CHARACTERS_PER_S = 25_000
+# Copying gets this share even where all the time has gone, since small values need no more.
+LEAST_SHARE = 0.15
 
-def program_of(record: Record, namespace: dict[str, Any], last: int) -> Program:
+
+def program_of(
+    record: Record, namespace: dict[str, Any], last: int, seconds: float = LEAST_S
+) -> Program:
     torch = sys.modules.get("torch")
     names = sorted((name for name, value in namespace.items() if value is torch), key=len)
     name = "torch" if "torch" in names else next(iter(names), None)
-    return Program({n: cell.source for n, cell in record.cells.items() if n <= last}, name)
+    cells = chosen_cells(record, last, int(CHARACTERS_PER_S * seconds))
+    return Program({n: record.cells[n].source for n in cells}, name)
 
 
 def plan_of(record: Record, program: Program, last: int) -> Plan:
-    uses = uses_of(program.sources[n] for n in sorted(record.cells) if n <= last)
-    return Plan(uses, last, record.superseded(), _repeats(record, last))
+    uses = uses_of(source for key, source in program.sources.items() if isinstance(key, int))
+    return Plan(uses, last, record.superseded(), _repeats(record, last).intersection(uses))
 
 
 def take_snapshot(
@@ -39,10 +50,13 @@ def take_snapshot(
     last: int,
     scratch: Path,
     limits: Limits,
+    began: float,
+    seconds: float,
     also: tuple[str, ...] = (),
     defers: bool = False,
 ) -> Snapshot:
-    program = program_of(record, namespace, last)
+    """Returns when the `seconds` that `began` by `time.monotonic` are over, at the latest."""
+    program = program_of(record, namespace, last, seconds)
     plan = plan_of(record, program, last)
     uses = plan.uses
     uses[last].reads |= set(also)
@@ -51,9 +65,15 @@ def take_snapshot(
     # Imports go first: they always load, and a value that does not takes the later ones with it.
     wanted.sort(key=lambda name: not _is_imported(namespace.get(name)))
     path = str(scratch / f"copies-{uuid.uuid4().hex}")  # the last ones may still be mapped
-    copies = make_copies(namespace, wanted, path, Locator(record.origin), limits, defers)
+    end = max(began + seconds, time.monotonic() + LEAST_SHARE * seconds)
+    copies = make_copies(namespace, wanted, path, Locator(record.origin), limits, end, defers)
     cells = [program.sources[n] for n in plan.everything]
-    copies = replace(copies, modules=libraries_used(cells, copies.modules))
+    bound = {name for cell in uses.values() for name in cell.binds}
+    copies = replace(
+        copies,
+        modules=libraries_used(cells, copies.modules, end + LEAST_SHARE * seconds / 2),
+        stateful=frozenset(name for name in bound if is_stateful(namespace.get(name))),
+    )
     return Snapshot(
         program=program,
         plan=plan,

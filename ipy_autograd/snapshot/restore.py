@@ -16,34 +16,15 @@ import cloudpickle
 import torch
 from torch import Tensor
 
-from ipy_autograd.model.message import Message, message
+from ipy_autograd.model.message import message
+from ipy_autograd.snapshot import raw
 from ipy_autograd.snapshot.job import LARGE, SMALL, Copies
 from ipy_autograd.snapshot.state import ProcessState
+from ipy_autograd.snapshot.uncopied import Uncopied
 from ipy_autograd.torch_compat import hollow
 from ipy_autograd.torch_compat.private import negated_view
 
-ALIGNMENT, SMALL_BYTES, MAPPED_FROM_BYTES = 64, 1 << 12, 1 << 20
-
-
-class NotCopied(Exception):
-    """The replay used something that could not be copied."""
-
-
-class Uncopied:
-    """Stands where a value could not be copied."""
-
-    def __init__(self, reason: Message) -> None:
-        self._reason = reason
-
-    def _refuse(self, *args: Any) -> Any:
-        raise NotCopied(self._reason)
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return self._refuse()
-
-    __call__ = __iter__ = __next__ = __enter__ = __exit__ = __getitem__ = __len__ = _refuse
+ALIGNMENT, MAPPED_FROM_BYTES = 64, 1 << 20
 
 
 class Span(NamedTuple):
@@ -93,12 +74,18 @@ def load(
     _loading = _Loading(namespace, find_code, spans, small, large, make_hollow)
     # cloudpickle would hand out the last trial's classes again, with all that it did to them.
     cloudpickle.cloudpickle._DYNAMIC_CLASS_TRACKER_BY_ID.clear()
+    namespace.update({name: Uncopied(reason) for name, reason in copies.uncopied.items()})
     try:
-        with open(copies.path, "rb") as file, torch.enable_grad():
-            _unpickle(pickle.Unpickler(file), copies.names, namespace)
+        with open(copies.path, "rb") as file, torch.enable_grad(), raw.mending():
+            _unpickle(_Unpickler(file), copies.names, namespace)
     finally:
         _loading = _Loading()
     return state
+
+
+class _Unpickler(pickle.Unpickler):
+    def persistent_load(self, stand_in: Any) -> Any:
+        return stand_in
 
 
 def _mapped(path: str) -> memoryview:
@@ -213,15 +200,6 @@ def open_file(name: str, mode: str, encoding: str | None, position: int) -> Any:
     with suppress(OSError):
         file.seek(position)
     return file
-
-
-def database(path: str, script: str, isolation_level: Any, row_factory: Any) -> Any:
-    import sqlite3
-
-    connection = sqlite3.connect(path, isolation_level=isolation_level)
-    connection.executescript(script)
-    connection.row_factory = row_factory
-    return connection
 
 
 def stream() -> Any:

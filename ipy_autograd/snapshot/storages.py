@@ -5,8 +5,11 @@ from __future__ import annotations
 import ctypes
 import os
 import pickle
+import time
 import weakref
+from bisect import bisect_right
 from collections.abc import Callable, Iterable
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -14,6 +17,7 @@ import torch
 from torch import Tensor, nn
 
 from ipy_autograd.snapshot import restore
+from ipy_autograd.snapshot.budget import CHUNK_BYTES
 from ipy_autograd.snapshot.job import LARGE, LOST, SMALL
 from ipy_autograd.snapshot.restore import ALIGNMENT, Span
 from ipy_autograd.torch_compat import hollow
@@ -25,10 +29,10 @@ class Recipe:
     """Pickles as whatever its function makes of its arguments."""
 
     def __init__(self, reduced: Any) -> None:
-        self._reduced = reduced
+        self.reduced = reduced
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        return self._reduced
+        return self.reduced
 
 
 class Storages:
@@ -41,6 +45,11 @@ class Storages:
         self._reserve, self._defers = reserve, defers
         self._small: dict[int, ByteRange] = {}
         self._large: dict[int, ByteRange] = {}
+        self._counts = [(0, 0)]  # of small and of large storages, as each value ended
+
+    def end_value(self) -> None:
+        """The storages so far belong to values that were copied whole."""
+        self._counts.append((len(self._small), len(self._large)))
 
     def recipe(self, tensor: Tensor) -> Recipe:
         """How to rebuild a tensor's numbers. Of a storage, only the part in use is copied."""
@@ -56,9 +65,9 @@ class Storages:
         group = self._large if self._is_deferred(tensor, is_weight) else self._small
         _, old_start, old_end = group.get(id(storage), (None, start, start))
         start, end = min(start, old_start), max(end, old_end)
-        group[id(storage)] = storage, start, end
         if group is self._small:
             self._reserve(end - start - (old_end - old_start))
+        group[id(storage)] = storage, start, end
         layout = tensor.dtype, tuple(tensor.shape), stride, offset
         flags = is_weight, tensor.is_conj(), tensor.is_neg()
         return Recipe((restore.strided, (id(storage), *layout, *flags)))
@@ -71,13 +80,19 @@ class Storages:
         may_wait = is_large and (is_weight or tensor.is_floating_point())
         return self._defers and (may_wait or tensor.is_meta)
 
-    def write(self, path: str, header: Any) -> LargeValues:
-        """Write the small storages, and the table of all."""
-        spans = _spans(self._small, is_large=False) | _spans(self._large, is_large=True)
+    def write(self, path: str, header: Any, end: float) -> tuple[int, LargeValues]:
+        """Write the table of all storages, and the small ones until the `end`.
+
+        Returns how many of the values have all their small storages written, and the large ones.
+        """
+        small = dict(islice(self._small.items(), self._counts[-1][0]))
+        large = dict(islice(self._large.items(), self._counts[-1][1]))
+        spans = _spans(small, is_large=False) | _spans(large, is_large=True)
         with open(path + SMALL, "wb") as file:
             pickle.dump((spans, header), file)
-            _write(file, self._small.values())
-        return LargeValues(path, list(self._large.values()))
+            written = _write(file, small.values(), end)
+        values = bisect_right(self._counts, written, key=lambda counts: counts[0]) - 1
+        return values, LargeValues(path, list(large.values()))
 
 
 class LargeValues:
@@ -96,7 +111,7 @@ class LargeValues:
     def __reduce__(self) -> Any:
         return type(None), ()
 
-    def __call__(self) -> None:
+    def __call__(self, deadline: float) -> None:
         """Write them as they are now. The file appears whole, or a mark says that it will not."""
         if os.path.exists(self._path + LARGE):  # a job that starts over asks again
             return
@@ -105,9 +120,10 @@ class LargeValues:
             if any(storage is None or storage.nbytes() < end for storage, _, end in ranges):
                 raise LookupError
             with open(self._path + ".part", "wb") as file:
-                _write(file, ranges)
+                if _write(file, ranges, deadline) < len(ranges):
+                    raise TimeoutError
             os.replace(self._path + ".part", self._path + LARGE)
-        except (LookupError, OSError, RuntimeError):  # freed, no room, or a device in trouble
+        except (LookupError, OSError, RuntimeError):  # freed, no room or time, a failing device
             Path(self._path + LOST).touch()
 
 
@@ -120,8 +136,19 @@ def _spans(ranges: dict[int, ByteRange], is_large: bool) -> dict[int, Span]:
     return spans
 
 
-def _write(file: IO[bytes], ranges: Iterable[ByteRange]) -> None:
+def _write(file: IO[bytes], ranges: Iterable[ByteRange], deadline: float) -> int:
+    """Returns how many were written whole. The host holds one chunk of a device's at a time."""
+    count = 0
     for storage, start, end in ranges:
         file.write(bytes(-file.tell() % ALIGNMENT))
-        part = storage[start:end].cpu()
-        file.write((ctypes.c_char * (end - start)).from_address(part.data_ptr()))
+        # A slice of the storage itself is a pointer with an offset, which MPS cannot follow.
+        view = torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage)
+        if end > view.numel():  # it was shrunk under its tensor
+            return count
+        for first in range(start, end, CHUNK_BYTES):
+            if time.monotonic() > deadline:
+                return count
+            part = view[first : min(first + CHUNK_BYTES, end)].cpu()
+            file.write((ctypes.c_char * part.numel()).from_address(part.data_ptr()))
+        count += 1
+    return count

@@ -84,6 +84,7 @@ class AnswerBuilder:
             yield message("The replay ran on the CPU.")
         if not job.check and (stepped := _already_stepped(scene)):
             yield stepped
+        yield from job.copies.notes
         if run.skipped:
             skipped = "; ".join(list(run.skipped)[:MOST_SKIPPED])
             yield message("Left out of the replay: {skipped}.", skipped=skipped)

@@ -5,13 +5,14 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 
 from ipy_autograd.model.message import Message, message, sentences
 from ipy_autograd.model.settings import raise_limit
 from ipy_autograd.rules import registry, truncated_trace
 from ipy_autograd.rules.fault import Fault
 from ipy_autograd.snapshot.job import ErrorQuestion, Job
-from ipy_autograd.snapshot.restore import NotCopied
+from ipy_autograd.snapshot.uncopied import NotCopied
 from ipy_autograd.source.site import Site
 from ipy_autograd.trace.routes import own_backwards
 from ipy_autograd.worker.replay.scope import ReplayScope, observe
@@ -24,7 +25,7 @@ from ipy_autograd.worker.replay.trial import (
     describe_error,
 )
 
-EARLIER_STEPS, AUDITED_STEPS = 6, 10
+EARLIER_STEPS, AUDITED_STEPS, MOST_REASONS = 6, 10, 3
 Reproduced = tuple[ReplayScope, Outcome, list[Fault]]
 
 
@@ -71,9 +72,8 @@ class Reproduction:
     def _trials(self, fidelity: Fidelity, tentative: bool) -> Iterator[tuple[ReplayScope, Trial]]:
         """Ways to bring the fault back, cheapest first."""
         job = self._job
-        narrow = ReplayScope(
-            job.program, job.plan, job.copies.graphs, frozenset(job.copies.uncopied)
-        )
+        needed = frozenset(job.copies.uncopied) - job.copies.optional - job.copies.oversized
+        narrow = ReplayScope(job.program, job.plan, job.copies.graphs, needed)
         first = Trial(
             job.program,
             narrow.cells(job.program),
@@ -102,6 +102,9 @@ class Reproduction:
             return
         wide = replace(narrow, wide=True)
         yield narrow, replace(first, seconds=None if job.check else 0.6 * self._time_left())
+        remade = replace(narrow, uncopied=narrow.uncopied | job.copies.optional)
+        if self.obstacle and remade.cells(job.program) not in (first.cells, job.plan.everything):
+            yield remade, replace(first, cells=remade.cells(job.program))
         yield wide, replace(first, cells=wide.cells(job.program), fresh=True)
         if self.obstacle:
             yield (
@@ -135,10 +138,8 @@ class Reproduction:
     def too_large(self, trial: Trial) -> Message | None:
         """What may not be copied may not be made again either: it would take as much memory."""
         copies, uses = self._job.copies, self._job.plan.uses
-        names = {name for n in trial.cells for name in uses[n].reads | uses[n].binds}
-        return next(
-            (copies.uncopied[n] for n in copies.names if n in names & copies.oversized), None
-        )
+        names = {name for n in trial.cells for name in uses[n].binds}
+        return next((copies.uncopied[n] for n in sorted(names & copies.oversized)), None)
 
     def why_not_the_same(self, outcome: Outcome) -> Message | None:
         """Returns how a replay differs from the user's run, or None if it does not."""
@@ -166,7 +167,7 @@ class Reproduction:
             cell=outcome.failed_cell,
             error=describe_error(scene.error),
         )
-        return sentences(stopped, *job.copies.uncopied.values())
+        return sentences(stopped, *islice(job.copies.uncopied.values(), MOST_REASONS))
 
     def _is_the_users_error(self, outcome: Outcome) -> bool:
         question, scene = self._job.question, outcome.scene
