@@ -46,7 +46,7 @@ def test_no_pickling_code_of_the_users_runs_in_the_kernel(nb, base):
     nb.run(SETUP, f"import collections\ncalls = []\nclass Own({base}):{methods}", made)
     _, loaded = copies_of(nb, "value")
     assert nb["calls"] == []
-    copy, kind = loaded["value"], type(nb["value"]).__base__
+    copy = loaded["value"]
     assert copy is not nb["value"] and copy.me is copy and copy.tag == "kept"
     if base == "nn.Linear":
         assert copy.weight.equal(nb["value"].weight)
