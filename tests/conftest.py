@@ -165,7 +165,7 @@ def verdicts(nb, tmp_path_factory):
         session = Session.current
         session.settings.time_limit = 0
         assert not nb.run(*cells).success
-        snapshot = session.take_snapshot(session.record.cells[len(cells)], defers=on_shapes)
+        snapshot = session.take_snapshot(session.record.cells[max(nb.cells)], defers=on_shapes)
         question = ErrorQuestion(kind=nb.finding.kind, raised_at=None)
         job = Job(snapshot=snapshot, question=question, limits=session.settings.limits())
         driver = Path(__file__).parent / "verifier" / "try_fixes.py"

@@ -25,9 +25,14 @@ CLAMP_LIMIT = {"maximum": "min", "minimum": "max"}  # torch's own refuse a Pytho
 TAKES_A_LIST = ("stack", "cat", "vstack", "hstack")
 
 
-def in_torch(detour: Collection[Site], info: InfoOf, dtype: str) -> list[Edit]:
-    """Rewrite in torch the expressions that take a value out of it, use it and bring it back."""
-    translator = _Translator(detour, info, dtype)
+def in_torch(
+    detour: Collection[Site], info: InfoOf, dtype: str, device: str | None = None
+) -> list[Edit]:
+    """Rewrite in torch the expressions that take a value out of it, use it and bring it back.
+
+    `device` is code for where new tensors belong, if that is not the host.
+    """
+    translator = _Translator(detour, info, dtype, f", device={device}" if device else "")
     outermost = [s for s in detour if not any(a in detour for a in s.ancestors())]
     texts = {site: translator.text(site) for site in outermost}
     return [_put(site, text) for site, text in texts.items() if text != site.text]
@@ -39,8 +44,8 @@ def _put(site: Site, text: str) -> Edit:
 
 
 class _Translator:
-    def __init__(self, detour: Collection[Site], info: InfoOf, dtype: str) -> None:
-        self._detour, self._info, self._dtype = detour, info, dtype
+    def __init__(self, detour: Collection[Site], info: InfoOf, dtype: str, where: str) -> None:
+        self._detour, self._info, self._dtype, self._where = detour, info, dtype, where
 
     def text(self, site: Site) -> str:
         if site in self._detour and isinstance(site.node, ast.Call):
@@ -63,8 +68,8 @@ class _Translator:
         if site in self._detour or info is None or info.kind != "ndarray":
             return self.text(site)
         if info.dtype.startswith("float") and info.dtype != self._dtype:
-            return f"torch.as_tensor({site.text}, dtype=torch.{self._dtype})"
-        return f"torch.as_tensor({site.text})"
+            return f"torch.as_tensor({site.text}, dtype=torch.{self._dtype}{self._where})"
+        return f"torch.as_tensor({site.text}{self._where})"
 
     def _atom(self, site: Site) -> str:
         text = self.text(site)
@@ -112,7 +117,7 @@ class _Translator:
             return f"{site.atom}.squeeze()" if info.shape else self.text(site)
         if site in self._detour:
             return self.text(site)
-        return f"torch.tensor({site.text}, dtype=torch.{self._dtype})"
+        return f"torch.tensor({site.text}, dtype=torch.{self._dtype}{self._where})"
 
 
 def _expression_above(site: Site) -> Site | None:

@@ -71,7 +71,9 @@ class Diagnosis:
 
     def _with_first(self, answer: Answer) -> Answer:
         """The replay takes away neither the first finding's line, nor a fix before its test."""
-        if isinstance(self._question, AuditQuestion) or not answer.findings:
+        if isinstance(self._question, AuditQuestion):
+            return _with_unreproduced(answer, self._first_findings)
+        if not answer.findings:
             return answer
         (found, *rest), first = answer.findings, self._first_findings[0]
         if first.culprit and not found.culprit:
@@ -112,6 +114,25 @@ class Diagnosis:
         if isinstance(note, CulpritFromLiveTrace) and answer.findings:
             return str(answer.findings[0].culprit) == str(self._first_findings[0].culprit)
         return True
+
+
+def _with_unreproduced(answer: Answer, seen: tuple[Finding, ...]) -> Answer:
+    """A fault of the cell's own run is one even if the copies took another path."""
+    if answer.findings is None:
+        return answer
+    kinds = {found.kind for found in answer.findings}
+    lines = {str(found.culprit) for found in answer.findings if found.culprit}
+    lost = [
+        finding
+        for finding in seen
+        if finding.severity != "note"
+        and finding.kind not in kinds
+        and str(finding.culprit) not in lines
+    ]
+    template = "`{kind}` was found in the cell's own run, and did not come back on copies."
+    notes = (message(template, kind=kind) for kind in dict.fromkeys(f.kind for f in lost))
+    findings = sorted((*answer.findings, *lost), key=lambda finding: finding.severity == "note")
+    return replace(answer, findings=tuple(findings), notes=(*answer.notes, *notes))
 
 
 def _ended(answer: Answer, stopped: Message | None) -> Answer:

@@ -27,6 +27,7 @@ from ipy_autograd.snapshot.uncopied import Uncopied
 from ipy_autograd.source.locator import Locator
 from ipy_autograd.source.ownership import is_users_file
 from ipy_autograd.torch_compat.function_apply import function_of
+from ipy_autograd.torch_compat.placement import ACCELERATORS, device_in_kernel
 from ipy_autograd.torch_compat.private import hooks_of
 from ipy_autograd.torch_compat.tensors import gradient_of, is_tensor, is_trainable, safe_getattr
 from ipy_autograd.torch_compat.uncompiled import as_it_is, source_of_compiled
@@ -164,9 +165,11 @@ class Copier(cloudpickle.Pickler):
             return kind, (referent,)
         if kind is ThreadPoolExecutor:
             return kind, (1,)
-        if kind is torch.device:
-            self.moved |= value.type not in ("cpu", "meta")
-            return kind, ("meta" if value.type == "meta" else "cpu",)
+        if kind is torch.device and value.type not in ("meta", *ACCELERATORS):
+            self.moved |= value.type != "cpu"
+            return kind, ("cpu",)
+        if kind is torch.Generator and value.device.type != "cpu":
+            return restore.generator, (value.initial_seed(),)
         if value is sys.stdout or value is sys.stderr:
             return restore.stream, ()
         if issubclass(kind, torch.utils.data.DataLoader):
@@ -223,8 +226,9 @@ class Copier(cloudpickle.Pickler):
             if raw.has_foreign_hooks(type(tensor)):
                 return self._leave_out(message("a `{kind}`", kind=type(tensor).__name__))
             return NotImplemented
-        self.moved |= safe_getattr(tensor, "device").type not in ("cpu", "meta")
-        arguments = type(tensor), self.storages.recipe(tensor), trainable, inference
+        device = device_in_kernel(tensor)
+        self.moved |= device.type not in ("cpu", "meta")
+        arguments = type(tensor), self.storages.recipe(tensor), trainable, inference, device
         hooks = hooks_of(tensor) if trainable else []
         state = gradient_of(tensor) if trainable else None, hooks, vars(tensor)
         return restore.tensor, arguments, state, None, None, restore.set_tensor_state

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from ipy_autograd.model.message import Message, message
 from ipy_autograd.model.notes import Note
@@ -11,6 +12,9 @@ from ipy_autograd.model.report import Finding, GradientRow, Location
 from ipy_autograd.model.settings import CheckOptions, Limits
 from ipy_autograd.source.plan import Plan
 from ipy_autograd.source.program import Program
+
+if TYPE_CHECKING:
+    from ipy_autograd.snapshot.accelerator import Accelerator
 
 # The worker's own settings, whatever the kernel's are.
 ENVIRONMENT = {
@@ -64,6 +68,8 @@ class Snapshot:
     working_folder: str
     import_path: tuple[str, ...]
     environment: dict[str, str]
+    accelerator: Accelerator | None
+    default_device: str | None
 
 
 @dataclass(frozen=True, kw_only=True)

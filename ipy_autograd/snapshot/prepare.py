@@ -12,6 +12,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from ipy_autograd.model.settings import Limits
+from ipy_autograd.snapshot.accelerator import Accelerator
 from ipy_autograd.snapshot.budget import LEAST_S
 from ipy_autograd.snapshot.history import chosen_cells
 from ipy_autograd.snapshot.job import Snapshot
@@ -22,6 +23,7 @@ from ipy_autograd.source.plan import Plan
 from ipy_autograd.source.program import Program
 from ipy_autograd.source.record import Record
 from ipy_autograd.source.uses import uses_of
+from ipy_autograd.torch_compat.placement import default_device
 
 # Of the time allowed, about a quarter goes into reading this much of the history.
 CHARACTERS_PER_S = 25_000
@@ -81,6 +83,8 @@ def take_snapshot(
         working_folder=os.getcwd(),
         import_path=tuple(sys.path),
         environment=dict(os.environ),
+        accelerator=Accelerator.read(),
+        default_device=str(device) if (device := default_device()) else None,
     )
 
 

@@ -21,7 +21,7 @@ from ipy_autograd.snapshot import raw
 from ipy_autograd.snapshot.job import LARGE, SMALL, Copies
 from ipy_autograd.snapshot.state import ProcessState
 from ipy_autograd.snapshot.uncopied import Uncopied
-from ipy_autograd.torch_compat import hollow
+from ipy_autograd.torch_compat import hollow, placement
 from ipy_autograd.torch_compat.private import negated_view
 
 ALIGNMENT, MAPPED_FROM_BYTES = 64, 1 << 20
@@ -146,10 +146,16 @@ def _flat(key: int, dtype: torch.dtype, is_weight: bool) -> Tensor:
     return whole.clone() if is_weight or span.size < MAPPED_FROM_BYTES else whole
 
 
-def tensor(kind: type[Tensor], data: Tensor, requires_grad: bool, inference: bool) -> Tensor:
+def tensor(
+    kind: type[Tensor], data: Tensor, requires_grad: bool, inference: bool, device: torch.device
+) -> Tensor:
     if inference:
         with torch.inference_mode():
-            return hollow.as_it_stands(data) if hollow.is_hollow(data) else data.clone()
+            data = hollow.as_it_stands(data) if hollow.is_hollow(data) else data.clone()
+    if device.type != "meta":
+        placement.place(data, device)
+    if inference:
+        return data
     if kind is Tensor:
         return data.requires_grad_(requires_grad)
     return Tensor._make_subclass(kind, data, requires_grad)
@@ -200,6 +206,11 @@ def open_file(name: str, mode: str, encoding: str | None, position: int) -> Any:
     with suppress(OSError):
         file.seek(position)
     return file
+
+
+def generator(seed: int) -> torch.Generator:
+    """In place of a GPU's, whose state means nothing to the CPU's."""
+    return torch.Generator().manual_seed(seed)
 
 
 def stream() -> Any:

@@ -37,6 +37,8 @@ class Locator:
         self._sites: dict[tuple[str, CodeType, int], Site | None] = {}
 
     def origin(self, code: CodeType) -> Origin | None:
+        if code.co_name == "__torch_function__":  # it passes on a call that was made elsewhere
+            return None
         path = code.co_filename
         key = code if path.startswith("<timed") else path  # all %%time cells share one name
         if key not in self._origins:

@@ -66,6 +66,35 @@ SAVES_RESULT = _names("relu sigmoid tanh exp expm1 softmax log_softmax sqrt rsqr
 SAVES_BOTH = _names("norm normalize std prod cumprod logsumexp amax amin max min pow rpow elu")
 PRODUCTS = _names("mul rmul imul matmul rmatmul mm bmm mv dot")
 
+# Calls whose later tensors may lie on any device, and those that give lengths back on the host.
+GIVE_LENGTHS = _names("_pack_padded_sequence _pad_packed_sequence")
+RECURRENT = _names("lstm gru rnn_tanh rnn_relu lstm_cell gru_cell rnn_tanh_cell rnn_relu_cell")
+TAKE_ANY_DEVICE = GIVE_LENGTHS | _names("""
+    copy_ _foreach_copy_ set_data set_grad set_ backward grad view_as reshape_as expand_as
+    resize_as_ is_same_size is_set_to _has_compatible_shallow_copy_type tensor_split ctc_loss
+    setitem module_load deepcopy _fused_adam_ _fused_adamw_ _fused_sgd_ slice_scatter
+    select_scatter diagonal_scatter
+""")
+TAKE_NO_HOST_NUMBERS = _names("""
+    stack cat hstack vstack scatter scatter_ scatter_add scatter_add_ gather index_select
+    index_add index_add_ index_copy index_copy_ masked_scatter masked_scatter_
+""")
+INDEXING = _names("getitem index_put index_put_")
+# What CUDA's autocast computes in float32, besides the losses.
+IN_FLOAT32 = _names("""
+    acos asin cosh sinh tan erfinv exp expm1 log log10 log2 log1p reciprocal rsqrt pow rpow rdiv
+    rtruediv softplus layer_norm group_norm norm normalize dist pdist cdist renorm logsumexp
+    cosine_similarity prod softmax softmin log_softmax cumprod cumsum sum interpolate rms_norm
+""")
+# What it computes in the widest dtype given, and what only the CPU's autocast would touch.
+IN_WIDEST = _names("""
+    addcdiv addcmul atan2 bilinear cross dot vdot grid_sample index_put tensordot scatter_add
+""")
+NOT_AUTOCAST = _names("""
+    index_copy pad avg_pool3d max_pool3d adaptive_avg_pool3d adaptive_max_pool3d max_unpool2d
+    max_unpool3d trace quantile nanquantile
+""")
+
 ASSIGNMENTS = _names("iadd isub imul itruediv idiv ipow setitem set_data")
 _RENAMED = {"__float__": "to_float", "__int__": "to_int", "__complex__": "to_complex"}
 

@@ -80,7 +80,7 @@ class AnswerBuilder:
         job, scene = self._job, outcome.scene
         if outcome.reads:
             yield message("Large tensors were replayed as shapes, without their numbers.")
-        elif run.maps_devices:
+        elif run.devices.has_used_gpu:
             yield message("The replay ran on the CPU.")
         if not job.check and (stepped := _already_stepped(scene)):
             yield stepped

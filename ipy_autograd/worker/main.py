@@ -93,10 +93,10 @@ def _import_torch() -> None:
     from ipy_autograd.torch_compat import function_apply
     from ipy_autograd.torch_compat.uncompiled import keep_compiler_out
     from ipy_autograd.worker import investigation  # noqa: F401
-    from ipy_autograd.worker.replay import devices
+    from ipy_autograd.worker.replay import one_process
 
     torch.set_num_threads(max(1, min(4, (os.cpu_count() or 1) // 2)))
-    devices.install()
+    one_process.install()
     function_apply.install()
     keep_compiler_out()
     catalogue.preload()

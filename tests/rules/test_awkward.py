@@ -1,14 +1,11 @@
 """Notebooks as people really have them. Each has one fault, on the line that says `h *= 2`."""
 
-import re
 import sys
 import textwrap
 from pathlib import Path
 
 import pytest
 import torch
-
-from ipy_autograd.worker.replay.devices import OnCpu
 
 IMPORTS = "import torch\nfrom torch import nn"
 SETUP = "w = torch.ones(3, requires_grad=True)\nx = torch.arange(3.0)"
@@ -249,32 +246,6 @@ def test_what_one_replay_leaves_in_torch_does_not_reach_the_next(nb):
     assert nb.fix
     nb.run(NET, "net = Net()", USE)
     assert_mended(nb)
-
-
-@pytest.mark.parametrize(
-    "moves",
-    [
-        "net.cuda()\nx = x.cuda(0)",
-        "net.to('mps')\nx = x.to(device='mps', dtype=torch.float32)",
-        "gpu = torch.device('cuda:1')\nnet.to(gpu)\nx = torch.ones(3, device=gpu).pin_memory()",
-        "net.to(0)\nx = x.to(0)",
-    ],
-    ids=lambda moves: re.sub(r"\W+", "-", moves.split("\n")[0]),
-)
-def test_code_for_an_accelerator_replays_on_the_cpu(nb, moves):
-    nb.run(IMPORTS, SETUP, NET, "net = Net()")
-    with OnCpu():  # lets the kernel run the cell with no accelerator
-        nb.run(f"{moves}\nnet(x).sum().backward()")
-    assert nb.fix
-    assert "The replay ran on the CPU." in nb.report.notes
-
-
-def test_a_leaf_that_is_lost_in_a_move_is_found(nb):
-    cell = "v = torch.ones(2, requires_grad=True).cuda()\nv.sum().backward()\nv.grad.norm()"
-    with OnCpu():
-        nb.run(IMPORTS, cell)
-    assert (nb.finding.kind, nb.finding.culprit.line) == ("grad-none", 1)
-    assert nb.fix.edits[0].source.startswith("v = torch.ones(2).cuda().requires_grad_()")
 
 
 def test_an_optimizer_with_private_state_is_copied_whole(nb):

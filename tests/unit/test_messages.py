@@ -80,6 +80,14 @@ TRIGGERS = [
     ("torch-func", "torch.func.grad(lambda a: a.sum().backward())(t)"),
     ("torch-func", "torch.func.grad(lambda a: a.requires_grad_())(t)"),
     ("torch-func", "torch.func.grad(function(double))(t)"),
+    ("scaler-order", "scaler.step(sgd)"),
+    ("scaler-order", "scaler.scale(h).backward(t); scaler.update()"),
+    ("scaler-order", "scaler.scale(h).backward(t); scaler.unscale_(sgd); scaler.unscale_(sgd)"),
+    ("scaler-order", "scaler.scale(h).backward(t); scaler.step(sgd); scaler.unscale_(sgd)"),
+    ("scaler-order", "scaler.scale(h).backward(t); scaler.step(sgd); scaler.step(sgd)"),
+    ("scaler-order", "scaler.step(sgd, closure=h.sum)"),
+    ("scaler-no-gradients", "scaler.scale(h); scaler.step(sgd)"),
+    ("scaler-half-weights", "x.data = t.half(); scaler.scale(x + 1).backward(t); scaler.step(sgd)"),
     (None, "x + t[:2]"),
     (None, "x[None] @ t[None]"),
     (None, "x[5]"),
@@ -113,6 +121,8 @@ QUOTED = [
     ("gradcheck-input", "MKLDNN inputs are not supported for forward AD gradcheck."),
     ("out-arg", "tensordot(): the 'out' tensor was specified and requires gradients, and its"),
     ("rnn-eval", "cudnn RNN backward can only be called in training mode"),
+    ("donated-buffer", "This backward function was compiled with non-empty donated buffers which"),
+    ("cuda-graph-output", "accessing tensor output of CUDAGraphs that has been overwritten by a"),
     ("ddp-unused", "Expected to have finished reduction in the prior iteration before starting"),
     ("fork", "Unable to handle autograd's threading in combination with fork-based"),
     ("empty-optimizer", "Process 1 failed:\nValueError: optimizer got an empty parameter list"),
@@ -140,6 +150,7 @@ def run(source):
     names |= {"checkpoint": checkpoint}
     names |= {"d": x.detach().double().requires_grad_(), "gradgradcheck": gradgradcheck}
     names |= {"inferred": torch.inference_mode(), "double": lambda ctx, a, *rest: a * 2}
+    names |= {"scaler": torch.amp.GradScaler("cpu"), "sgd": torch.optim.SGD([x])}
     exec(source, names)
 
 

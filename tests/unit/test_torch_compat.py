@@ -1,20 +1,25 @@
 """One test for each private part of torch that we rely on, under that part's own name."""
 
 import ast
+import io
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
 import torch
+from pretend_gpu import pretend_gpu
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 import ipy_autograd
 from ipy_autograd.torch_compat import (
+    device_patches,
     dispatch,
     function_apply,
     module_hooks,
     nodes,
+    placement,
     private,
     step_aside,
     uncompiled,
@@ -255,6 +260,62 @@ def a_hidden_mode_leaves_attention_its_fast_path():
     with torch.no_grad(), Names() as mode, step_aside.fast_paths_kept(mode):
         attention(x, x, x)
     assert "_native_multi_head_attention" in called
+
+
+@relies_on("_functorch")
+def a_wrapped_or_sparse_tensor_has_the_mark_of_its_storage():
+    gpu, plain, sparse = torch.device("cuda", 0), torch.ones(2, 3), torch.eye(2).to_sparse()
+    seen = []
+    for tensor in (plain, sparse):
+        placement.place(tensor, gpu)
+    torch.vmap(lambda row: seen.append(placement.device_of(row)) or row)(plain)
+    assert seen == [gpu] and placement.device_of(sparse) == gpu
+
+
+@relies_on("_device", "_get_default_device", "_device_constructors")
+def the_default_device_is_read_and_renamed():
+    assert placement.default_device() is None
+    assert device_patches.is_factory(torch.ones) and not device_patches.is_factory(torch.add)
+    with device_patches.default_device_renamed(lambda device: torch.device("meta")):
+        torch.set_default_device("mps")
+    try:
+        assert torch.ones(1).is_meta and placement.default_device().type == "meta"
+    finally:
+        torch.set_default_device(None)
+
+
+@relies_on("_EnableTorchFunction")
+def an_emulated_gpu_is_asked_where_a_tensor_is():
+    with pretend_gpu():
+        tensor = torch.ones(1).cuda()
+        with private.unobserved():
+            assert placement.device_in_kernel(tensor).type == "cuda"
+
+
+@relies_on("_engine_run_backward")
+def a_backward_pass_runs_inside_the_context():
+    seen, loss = [], leaf().sum()
+    with device_patches.around_engine(lambda roots: nullcontext(seen.extend(roots))):
+        loss.backward()
+    assert seen == [loss]
+
+
+@relies_on("_package_registry")
+def a_checkpoint_keeps_its_devices():
+    gpu, tensor, file = torch.device("cuda", 1), torch.ones(2), io.BytesIO()
+    placement.place(tensor, gpu)
+    with device_patches.checkpoints_placed(torch.device):
+        torch.save(tensor, file)
+        assert placement.device_of(torch.load(io.BytesIO(file.getvalue()))) == gpu
+
+
+@relies_on("_get_capturable_supported_devices")
+def a_capturable_optimizer_steps_on_the_cpu():
+    weight = leaf()
+    weight.sum().backward()
+    with device_patches.capturable_on_cpu():
+        torch.optim.Adam([weight], lr=0.5, capturable=True).step()
+    assert weight.tolist() == pytest.approx([0.5] * 3, abs=1e-4)
 
 
 @pytest.mark.parametrize("name", CHECKS)

@@ -5,6 +5,8 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+import torch
+
 from ipy_autograd.edits.in_torch import in_torch
 from ipy_autograd.edits.unwrap_call import unwrapped
 from ipy_autograd.model.message import message
@@ -13,7 +15,8 @@ from ipy_autograd.source.calls import called, reads_of, targets
 from ipy_autograd.source.site import Site
 from ipy_autograd.source.text import Edit
 from ipy_autograd.torch_compat import calls
-from ipy_autograd.torch_compat.tensors import dtype_name
+from ipy_autograd.torch_compat.placement import device_of, is_on_accelerator
+from ipy_autograd.torch_compat.tensors import dtype_name, safe_getattr
 from ipy_autograd.trace.cuts import Cut, CutFinder
 from ipy_autograd.trace.scene import Scene
 
@@ -55,7 +58,22 @@ def detour_edits(scene: Scene, cut: Cut) -> list[Edit]:
     if cut.operation.name in calls.STOPS and (stop := scene.code.site(cut.operation)):
         detour.add(stop)
     dtype = dtype_name(cut.value.tensor) if cut.value.tensor is not None else "float32"
-    return in_torch(detour, scene.code.info, dtype)
+    return in_torch(detour, scene.code.info, dtype, _device_code(scene, cut))
+
+
+def _device_code(scene: Scene, cut: Cut) -> str | None:
+    """Returns the notebook's own name for the GPU that the value is on, or else torch's."""
+    tensor = cut.value.tensor
+    if tensor is None or not is_on_accelerator(tensor):
+        return None
+    device = device_of(tensor) or safe_getattr(tensor, "device")
+    spellings = {str(device), device.type} if not device.index else {str(device)}
+    names = (
+        name
+        for name, value in scene.namespace.items()
+        if type(value) in (str, torch.device) and str(value) in spellings and name[0] != "_"
+    )
+    return next(names, f'"{min(spellings)}"')
 
 
 def flags_after(scene: Scene, cut: Cut) -> list[Edit]:

@@ -16,6 +16,7 @@ from ipy_autograd.rules.rule import Example, Kind, Rule
 from ipy_autograd.source.calls import called, receiver
 from ipy_autograd.source.site import Site
 from ipy_autograd.source.text import Edit
+from ipy_autograd.torch_compat.placement import is_on_accelerator
 from ipy_autograd.trace.cuts import Cut, CutFinder
 from ipy_autograd.trace.events import Operation
 from ipy_autograd.trace.lost_routes import cuts_of_losses, lost_routes
@@ -73,6 +74,8 @@ def _detached(scene: Scene, failed: Operation, site: Site, lifted: Scene) -> Ite
 def _copied(scene: Scene, failed: Operation, site: Site) -> Iterator[Candidate]:
     """An array shares a weight's memory, so one that is kept follows every later update."""
     first = failed.inputs[0].memory.first
+    if is_on_accelerator(failed.inputs[0].tensor):  # the move to the host is a copy
+        return
     if first and first.is_leaf and (edits := next(_detachments(scene, failed, site), None)):
         copies = [
             replace(edit, text=edit.text.replace(".detach()", ".detach().clone()"))
@@ -92,6 +95,13 @@ def _comes_back(lifted: Scene, site: Site) -> bool:
 
 
 def _detachments(scene: Scene, failed: Operation, site: Site) -> Iterator[list[Edit]]:
+    """A tensor on a GPU must come to the host as well."""
+    call = ".detach().cpu()" if is_on_accelerator(failed.inputs[0].tensor) else ".detach()"
+    for edits in _places_to_detach(scene, failed, site):
+        yield [replace(edit, text=edit.text.replace(".detach()", call)) for edit in edits]
+
+
+def _places_to_detach(scene: Scene, failed: Operation, site: Site) -> Iterator[list[Edit]]:
     """At the call; where it was put into a list; the whole list; every tracked argument."""
     if operand := scene.code.operand(failed, failed.inputs[0]):
         while called(operand) == "cpu" and (inner := receiver(operand)):

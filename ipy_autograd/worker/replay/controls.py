@@ -11,6 +11,7 @@ from torch.overrides import TorchFunctionMode
 
 from ipy_autograd.torch_compat import graph, private
 from ipy_autograd.torch_compat.calls import QUERIES, call_name, is_in_place
+from ipy_autograd.torch_compat.placement import is_on_accelerator
 from ipy_autograd.torch_compat.tensors import (
     is_trainable,
     map_tensors,
@@ -73,7 +74,8 @@ class HeldWeights(CallMode):
         if name == "backward":
             for leaf in self._leaves.values():
                 leaf.grad = None
-        if is_in_place(name) and any(map(self._is_held, tensors_in(args[:1]))):
+        is_write = is_in_place(name) and not (name == "set_data" and _is_conversion(*args))
+        if is_write and any(map(self._is_held, tensors_in(args[:1]))):
             return args[0]
         result = func(*args, **kwargs)
         if name == "get_grad" and result is not None:
@@ -98,6 +100,11 @@ class HeldWeights(CallMode):
 
     def _is_held(self, tensor: Tensor) -> bool:
         return id(safe_getattr(tensor, "untyped_storage")) in self._held
+
+
+def _is_conversion(weight: Tensor, data: Tensor) -> bool:
+    """`Module.to` assigns to `.data`, which is no update."""
+    return weight.dtype != data.dtype or is_on_accelerator(weight) != is_on_accelerator(data)
 
 
 class FixedDraws(CallMode):

@@ -28,9 +28,9 @@ from ipy_autograd.trace.probes import Probes
 from ipy_autograd.trace.scene import Scene
 from ipy_autograd.trace.tracer import Tracer, Watch
 from ipy_autograd.worker.numeric.audit import NumericAudit
-from ipy_autograd.worker.replay import devices
 from ipy_autograd.worker.replay.batches import CutBatches
 from ipy_autograd.worker.replay.conditions import Control
+from ipy_autograd.worker.replay.devices.emulation import Emulation
 from ipy_autograd.worker.replay.instrument import (
     CAUGHT,
     LOOP_ENDS,
@@ -69,8 +69,7 @@ class Runner:
     ) -> None:
         self._job, self._sandbox, self._deadline, self._progress = job, sandbox, deadline, progress
         self._compiler = Compiler()
-        texts = (job.program.sources[n].python for n in job.plan.everything)
-        self.maps_devices = job.copies.moved_to_cpu or any(map(devices.MENTIONED.search, texts))
+        self.devices = Emulation(job)
         self.skipped: dict[str, None] = {}
         self.failing: set[int] = set()  # earlier cells that failed in the kernel and fail here
         self._paused = False
@@ -105,6 +104,7 @@ class Runner:
         with ExitStack() as stack:
             stack.enter_context(UsersModules(lambda path: self._module_code(trial.program, path)))
             _set_hooks(loops, lambda number, value: value)
+            stack.enter_context(self.devices.backend())
             namespace = self._namespaces.fresh(trial)
             started = self._begin(trial, loops)
             audit = self._audit(trial, namespace)
@@ -200,8 +200,7 @@ class Runner:
         """The mode entered last is asked first, so the tracer sees calls as the user made them."""
         if audit is not None:
             stack.enter_context(audit)
-        if self.maps_devices:
-            stack.callback(leave_function_mode, devices.OnCpu().__enter__())
+        stack.enter_context(self.devices.tracked(trial, tracer.locator))
         permit = PermissiveMode(tracer.locator, trial.conditions) if trial.conditions else None
         modes: list[PermissiveMode | Tracer] = [permit, tracer] if permit else [tracer]
         for mode in modes:

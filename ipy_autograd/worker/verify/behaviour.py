@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from ipy_autograd.source.program import Program
 from ipy_autograd.torch_compat.calls import is_in_place
+from ipy_autograd.torch_compat.placement import device_of
 from ipy_autograd.torch_compat.tensors import (
     gradient_of,
     is_blank,
@@ -68,6 +69,7 @@ class Behaviour:
     tracked: set[str] = field(default_factory=set)
     trainable: set[str] = field(default_factory=set)
     buffers: set[str] = field(default_factory=set)
+    devices: dict[str, torch.device] = field(default_factory=dict)
     best_names: dict[str, str] = field(default_factory=dict)
     gradients: dict[str, Tensor | None] = field(default_factory=dict)
     passes: list[Pass] = field(default_factory=list)
@@ -152,6 +154,8 @@ def _add_tensor(behaviour: Behaviour, path: str, tensor: Tensor, stand_in: Tenso
         behaviour.written[path] = written
     if safe_getattr(tensor if stand_in is None else stand_in, "requires_grad"):
         behaviour.tracked.add(path)
+    if device := device_of(tensor):
+        behaviour.devices[path] = device
     if is_trainable(tensor):
         behaviour.trainable.add(path)
     if is_trainable(tensor) or safe_getattr(tensor, "retains_grad"):

@@ -28,6 +28,7 @@ class Aspect(Enum):
     LOOP_VARIABLE = auto()
     UNWRITTEN = auto()
     RESHAPED = auto()
+    MOVED = auto()
     MISSING = auto()
     MISSING_PART = auto()
     STARTS_TRAINING = auto()
@@ -215,6 +216,9 @@ def _structure(got: Behaviour, wanted: Behaviour) -> Iterator[Difference]:
     for path in sorted(got.values.keys() & wanted.values.keys()):
         if aspect := _change_of_flags(path, got, wanted):
             yield Difference(aspect, path)
+    for path in sorted(got.devices.keys() & wanted.devices.keys()):
+        if got.devices[path] != wanted.devices[path]:
+            yield Difference(Aspect.MOVED, path)
 
 
 def _change_of_flags(path: str, got: Behaviour, wanted: Behaviour) -> Aspect | None:

@@ -24,6 +24,7 @@ TEMPLATES = {
     Aspect.LOOP_VARIABLE: "The old loop no longer sets {names}.",
     Aspect.UNWRITTEN: "The result goes into a new tensor; later cells find {names} unchanged.",
     Aspect.RESHAPED: "The shape differs for {names}.",
+    Aspect.MOVED: "The device differs for {names}.",
     Aspect.WRITE_COUNT: "The number of writes to the weights differs.",
     Aspect.MISSING: "The cell no longer defines {names}.",
     Aspect.MISSING_PART: "The code no longer stores {names}.",

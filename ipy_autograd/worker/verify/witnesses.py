@@ -20,7 +20,7 @@ VALUES = frozenset({Aspect.VALUE, Aspect.BUFFER, Aspect.MISSING_PART})
 # These change no number, or follow from a change that another aspect would show.
 HARMLESS = frozenset(
     {Aspect.LOOP_VARIABLE, Aspect.UNWRITTEN, Aspect.RESHAPED, Aspect.TRACKED, Aspect.BECOMES_LEAF}
-)
+) | {Aspect.MOVED}
 
 
 @dataclass(frozen=True, kw_only=True)
