@@ -16,6 +16,8 @@ from statistics import median
 from speed import apart, ms, row
 from stopwatch import Notebook, megabytes
 
+from ipy_autograd.session import Session
+
 SETUP = "import torch\nfrom torch import nn\nw = torch.ones(3, requires_grad=True)"
 FAULT = "y = w.exp()\ny += 1\ny.sum().backward()"
 WEIGHTS = """blocks = range({size} // 100)
@@ -44,6 +46,8 @@ class Slow:
 data = [Slow() for _ in range({size})]"""
 NAMES = """globals().update((f"t{{n}}", torch.ones(2, requires_grad=True)) for n in range({size}))
 exec("def data(): return " + ", ".join(f"t{{n}}" for n in range({size})))"""
+ATTRIBUTES = """import argparse
+data = argparse.Namespace(**{{f"a{{n}}": [n] for n in range({size})}})"""
 PAST_CELL = """def score_{n}(rows, scale={n}):
     total = sum(row * scale for row in rows if row > 0)
     return total / max(len(rows), 1)
@@ -59,6 +63,10 @@ NOTEBOOKS = {
     "integers": (12_000_000, "data = torch.arange({size})", "data"),
     "weights": (10_000, WEIGHTS, "data, optimizer"),
     "names": (3_000, NAMES, "data"),
+    "variables": (100_000, "globals().update((f'v{{n}}', [n]) for n in range({size}))", "v0"),
+    "attributes": (100_000, ATTRIBUTES, "data"),
+    "image": (4_000, "import PIL.Image\ndata = PIL.Image.new('RGB', (12_000, {size}))", "data"),
+    "strided": (1_000, "import numpy\ndata = numpy.ones(({size}, 20_000))[:, ::2].T", "data"),
     "history": (1_000, "data = 0", "data"),
     "database": (300_000, DATABASE.format(path="log.db"), "data"),
     "memory-database": (300_000, DATABASE.format(path=":memory:"), "data"),
@@ -115,7 +123,7 @@ def busy_times(kind: str, size: int) -> tuple[float, float]:
     notebook.moments = {}
     notebook.shell.run_cell(f"kept = {names}\n{FAULT}", store_history=True)
     after_error = time.perf_counter() - notebook.moments["error"]
-    notebook.shell.run_line_magic("autograd", "stop")
+    Session.current.cancel()
     began = time.perf_counter()
     cell = f"%%gradcheck\nstarted = time.perf_counter()\nkept = {names}"
     notebook.shell.run_cell(cell, store_history=True).raise_error()
