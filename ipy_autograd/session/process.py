@@ -57,6 +57,7 @@ class Worker:
             stderr=None if os.environ.get("IPY_AUTOGRAD_DEBUG") == "worker" else subprocess.DEVNULL,
             env=os.environ | ENVIRONMENT,
             start_new_session=True,  # an interrupt is for the kernel, which then ends the worker
+            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),  # the same, on Windows
         )
         self._received: queue.Queue[Answer | Stopped | None] = queue.Queue()
         self._overdue = False  # whether answers to a job that was given up are still to come
