@@ -17,6 +17,8 @@ from ipy_autograd.torch_compat.tensors import gradient_of, is_tensor, safe_getat
 
 MISSING: Any = object()
 MOST_OBJECTS, MOST_ITEMS, DEEPEST = 20_000, 200, 10
+# The kernel waits for the search, so these bound the work on what it then passes over.
+MOST_VARIABLES, MOST_CHILDREN = 50_000, 300_000
 SHELL_NAMES = re.compile(r"_+$|_i*\d*$|_[iod]h$|__.*__$|(In|Out|exit|quit|get_ipython)$")
 MODULE_TABLES = ("_parameters", "_buffers", "_modules")
 ATOMS = (bool, int, float, str, type(None))
@@ -46,7 +48,7 @@ def _children(path: str, value: Any) -> Iterator[tuple[str, Any]]:
         yield from ((f"{path}[{n}]", item) for n, item in enumerate(islice(items, MOST_ITEMS)))
     elif not is_tensor(value) and not _is_foreign(kind):
         keyed = issubclass(kind, (nn.ModuleDict, nn.ParameterDict))
-        for key, item in list(attributes(value).items()):
+        for key, item in list(islice(attributes(value).items(), MOST_OBJECTS)):
             if type(key) is not str:
                 continue
             if key.isdigit():
@@ -65,22 +67,29 @@ def named_objects(*scopes: Mapping[str, Any], atoms: bool = True) -> Iterator[tu
 
     Without `atoms`, numbers and strings inside objects are left out: they are most of a model.
     """
-    named = [(k, v) for s in scopes for k, v in list(s.items()) if not SHELL_NAMES.match(k)]
+    latest = (pair for scope in scopes for pair in deque(scope.items(), MOST_VARIABLES))
+    named = [(k, v) for k, v in latest if not SHELL_NAMES.match(k)]
     # Models come first, so that a weight is named through its model and not its optimizer.
     named.sort(key=lambda pair: not issubclass(type(pair[1]), (nn.Module, Tensor)))
     queue, entered = deque((k, v, 0) for k, v in named), set()
-    for _ in range(MOST_OBJECTS):
+    children_left = MOST_CHILDREN
+    for turns_left in range(MOST_OBJECTS, 0, -1):
         if not queue:
             return
         path, value, depth = queue.popleft()
         yield path, value
-        if depth < DEEPEST and id(value) not in entered:
-            entered.add(id(value))
-            children = [c for c in _children(path, value) if atoms or type(c[1]) not in ATOMS]
-            if issubclass(type(value), nn.Module):  # layers may lie at any depth
-                queue.extendleft((p, item, depth) for p, item in reversed(children))
-            else:
-                queue.extend((p, item, depth + 1) for p, item in children)
+        is_module = issubclass(type(value), nn.Module)
+        has_room = children_left > 0 and len(queue) < turns_left
+        if depth >= DEEPEST or id(value) in entered or not (is_module or has_room):
+            continue
+        entered.add(id(value))
+        children = list(_children(path, value))
+        children_left -= len(children)
+        children = [c for c in children if atoms or type(c[1]) not in ATOMS]
+        if is_module:  # layers may lie at any depth
+            queue.extendleft((p, item, depth) for p, item in reversed(children))
+        else:
+            queue.extend((p, item, depth + 1) for p, item in children)
 
 
 def is_optimizer(value: Any) -> bool:
