@@ -53,9 +53,9 @@ class Budget:
         self.most_bytes, self._unwritten = most_bytes, 0
         self.start_value(1.0)
 
-    def start_value(self, share: float) -> None:
-        """Give the next value this share of the time and of the bytes that are left."""
-        self._bytes_kept = (1 - share) * self._bytes_left
+    def start_value(self, share: float, share_of_bytes: float = 1.0) -> None:
+        """Give the next value these shares of the time and of the bytes that are left."""
+        self._bytes_kept = (1 - share_of_bytes) * self._bytes_left
         self._seconds_kept = (1 - share) * max(self._deadline - self.clock(), 0)
 
     def clock(self) -> float:
@@ -65,10 +65,10 @@ class Budget:
     def seconds_left(self) -> float:
         return self._deadline - self._seconds_kept - self.clock()
 
-    def check(self, size: int) -> None:
+    def check(self, size: int, slowness: float = 1) -> None:
         if size > max(self._bytes_left - self._bytes_kept, 0):
             raise TooLarge
-        if size / BYTES_PER_S > self.seconds_left():
+        if slowness * size / BYTES_PER_S > self.seconds_left():
             raise TooSlow
 
     def reserve(self, size: int) -> None:

@@ -17,6 +17,7 @@ from typing import Any
 from torch import nn
 
 from ipy_autograd.model.message import Message
+from ipy_autograd.snapshot import sizes
 from ipy_autograd.snapshot.budget import Budget, TooSlow
 from ipy_autograd.snapshot.copies import Copier
 from ipy_autograd.snapshot.storages import Recipe
@@ -102,7 +103,7 @@ class ThriftyCopier(Copier):
 
     def _stand_in_for(self, value: Any) -> Recipe | None:
         if type(value) in TEXTS:
-            self.budget.check(len(value))  # a text is encoded in one piece
+            sizes.check(value, self.budget)
             return None
         if _is_part_of_a_model(value):
             return None

@@ -7,8 +7,6 @@ import io
 import sys
 import threading
 import weakref
-from array import array
-from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from types import CellType, CodeType, FunctionType, ModuleType
@@ -19,7 +17,7 @@ import torch
 from torch import Tensor, nn
 
 from ipy_autograd.model.message import Message, message
-from ipy_autograd.snapshot import database, raw, restore
+from ipy_autograd.snapshot import database, images, raw, restore, sizes
 from ipy_autograd.snapshot.budget import Budget
 from ipy_autograd.snapshot.libraries import package_of
 from ipy_autograd.snapshot.storages import Recipe, Storages
@@ -36,8 +34,6 @@ FUNCTION_STATE = ("__defaults__", "__kwdefaults__", "__dict__", "__name__", "__q
 SET_FUNCTION_STATE = None, None, restore.set_function_state
 LOCKS = {type(threading.Lock()): threading.Lock, type(threading.RLock()): threading.RLock}
 NEW_OBJECT = vars(copyreg)["__newobj__"]
-# What a list of references costs to make, as the bytes that could be written in that time.
-BYTES_PER_ITEM = 64
 
 
 @dataclass
@@ -117,7 +113,7 @@ class Copier(cloudpickle.Pickler):
             return restore.library_function, arguments, _state_of(value), *SET_FUNCTION_STATE
         if reduced is not NotImplemented or issubclass(kind, (type, ModuleType, FunctionType)):
             return reduced
-        self.budget.check(_bytes_in(value))
+        sizes.check(value, self.budget)
         return self._instance(value, kind)
 
     def _instance(self, value: Any, kind: type) -> Any:
@@ -157,6 +153,8 @@ class Copier(cloudpickle.Pickler):
             return LOCKS[kind], ()
         if database.is_connection(kind):
             return self._database(value)
+        if images.is_image(kind) and images.is_unread(value):
+            return images.way_to_open(value) or self._leave_out(message("an open file"))
         if issubclass(kind, torch.optim.Optimizer):
             # Its own pickle keeps three attributes, and LBFGS and SAM cannot step without more.
             state = {key: item for key, item in vars(value).items() if key != "step"}
@@ -243,21 +241,6 @@ def _library_of(function: FunctionType) -> str | None:
     name, file = (function.__globals__.get(key) for key in ("__name__", "__file__"))
     module = sys.modules.get(name) if name and file and not is_users_file(file) else None
     return name if type(module) is ModuleType and vars(module) is function.__globals__ else None
-
-
-def _bytes_in(value: Any) -> int:
-    """The size of a value whose pickling would begin by copying it in memory."""
-    numpy = sys.modules.get("numpy")
-    if numpy and issubclass(type(value), numpy.ndarray):
-        if numpy.ndarray.dtype.__get__(value).hasobject:
-            return numpy.ndarray.size.__get__(value) * BYTES_PER_ITEM
-        return numpy.ndarray.nbytes.__get__(value)
-    for base in (dict, list, set, frozenset, tuple, deque):
-        if issubclass(type(value), base):
-            return base.__len__(value) * BYTES_PER_ITEM
-    if type(value) in (array, io.BytesIO):
-        return sys.getsizeof(value)
-    return value.nbytes() if type(value) in (torch.TypedStorage, torch.UntypedStorage) else 0
 
 
 def _is_special(tensor: Tensor) -> bool:

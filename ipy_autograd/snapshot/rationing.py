@@ -12,7 +12,7 @@ import os
 import time
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
@@ -108,13 +108,13 @@ class _Rationing:
 
     def copy(self, wanted: Iterable[str]) -> Copies:
         order = [name for name in dict.fromkeys(wanted) if self._is_variable(name)]
-        best = self._attempt(order, self._path, lambda name, waiting: LIGHT, None)
+        best = self._attempt(order, self._path, only_light=True)
         if best.failure:
             self._light.update(best.copied)
             order = [*best.copied, *self._light_first(best)]
         while best.failure and self._seconds_left() > REPEAT_MARGIN * best.seconds:
             order = [name for name in order if name not in self._refused]
-            attempt = self._attempt(order, self._path + ".next", self._share, self._too_slow)
+            attempt = self._attempt(order, self._path + ".next", only_light=False)
             order = [*attempt.copied, *attempt.left]
             if attempt.failure:
                 self._refused[attempt.left[0]] = attempt.failure
@@ -131,16 +131,18 @@ class _Rationing:
     def _seconds_left(self) -> float:
         return self._deadline - time.perf_counter()
 
-    def _attempt(
-        self, order: list[str], path: str, share: Callable[[str, int], float], explain: Any
-    ) -> _Attempt:
+    def _attempt(self, order: list[str], path: str, *, only_light: bool) -> _Attempt:
+        explain = None if only_light else self._too_slow
         began, seen = time.perf_counter(), {*order, *self._refused}
         with open(path, "wb") as file:
             budget = Budget(file, self._most_bytes, self._deadline)
             attempt = _Attempt(ThriftyCopier(budget, self._estimates, explain), left=deque(order))
             while attempt.left:
                 name = attempt.left[0]
-                budget.start_value(share(name, len(attempt.left)))
+                if only_light:
+                    budget.start_value(LIGHT, LIGHT)
+                else:
+                    budget.start_value(self._share(name, len(attempt.left)))
                 try:
                     attempt.copied[name] = found = attempt.copier.copy(name)
                 except OSError:  # not the value's doing: the disk is full, say
@@ -168,7 +170,7 @@ class _Rationing:
             if copier is None:
                 budget = Budget(None, self._most_bytes, self._deadline)
                 copier = ThriftyCopier(budget, self._estimates, None)
-            budget.start_value(min(LIGHT, left / 4 / max(self._seconds_left(), left)))
+            budget.start_value(min(LIGHT, left / 4 / max(self._seconds_left(), left)), LIGHT)
             try:
                 copier.copy(name)
                 self._light.add(name)

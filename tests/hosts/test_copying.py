@@ -133,6 +133,27 @@ def test_a_cell_that_can_do_without_an_oversized_value_is_verified(nb):
     assert nb.fix
 
 
+def test_an_image_that_is_not_read_yet_stays_so(nb):
+    save = "from PIL import Image\nImage.new('L', (2, 2), 7).save('a.png')"
+    nb.run(SETUP, save, "image = Image.open('a.png')")
+    _, loaded = copies_of(nb, "image")
+    with nb["image"] as image:
+        assert image.tile and not image.fp.closed
+    assert loaded["image"].getpixel((1, 1)) == 7
+
+
+def test_what_would_be_gathered_in_one_long_step_is_refused_before_it(nb):
+    nb.run(SETUP, "import numpy\nrows = numpy.broadcast_to(numpy.ones(1), 10**8)")
+    copies, loaded = copies_of(nb, "rows, w", time_limit=6)
+    assert copies.optional == {"rows"} and loaded["w"].requires_grad
+
+
+def test_heavy_values_that_fit_the_limit_together_are_all_copied(nb):
+    nb.run(SETUP, "%config Autograd.copy_limit_mb = 10", "a, b = bytes(7 << 20), bytes(2 << 20)")
+    copies, loaded = copies_of(nb, "a, b")
+    assert not copies.uncopied and (loaded["a"], loaded["b"]) == (nb["a"], nb["b"])
+
+
 DATABASE = """import sqlite3
 db = sqlite3.connect({!r})
 db.row_factory = lambda cursor, row: {{'n': row[0]}}
