@@ -102,6 +102,8 @@ class Copier(cloudpickle.Pickler):
             return self._function(value)
         if (custom := function_of(value)) is not None:
             return getattr, (custom, "apply")  # the worker's own, which it can see into
+        if kind is CodeType and self._is_from_file(value):
+            return restore.code_in_file, (value.replace(co_filename=""), value.co_filename)
         if kind is CellType:
             return _cell(value)
         self.found.modules.add(package_of(value))
@@ -205,6 +207,11 @@ class Copier(cloudpickle.Pickler):
         except (OSError, ValueError, AttributeError):
             pass
         return self._leave_out(message("an open file"))
+
+    def _is_from_file(self, code: CodeType) -> bool:
+        """Whether it is from a script of the user's, as after %run."""
+        origin = self._locator.origin(code)
+        return origin is not None and isinstance(origin[0].key, str)
 
     def _function(self, function: FunctionType) -> Any:
         code, place = function.__code__, None

@@ -18,10 +18,11 @@ from ipy_autograd.snapshot.history import chosen_cells
 from ipy_autograd.snapshot.job import Snapshot
 from ipy_autograd.snapshot.libraries import libraries_used
 from ipy_autograd.snapshot.rationing import is_stateful, make_copies
-from ipy_autograd.source.locator import Locator
+from ipy_autograd.source.locator import Locator, read_source
 from ipy_autograd.source.plan import Plan
 from ipy_autograd.source.program import Program
 from ipy_autograd.source.record import Record
+from ipy_autograd.source.scripts import last_script
 from ipy_autograd.source.uses import uses_of
 from ipy_autograd.torch_compat.placement import default_device
 
@@ -70,6 +71,8 @@ def take_snapshot(
     end = max(began + seconds, time.monotonic() + LEAST_SHARE * seconds)
     copies = make_copies(namespace, wanted, path, Locator(record.origin), limits, end, defers)
     cells = [program.sources[n] for n in plan.everything]
+    if (script := last_script(program.sources[last])) and (source := read_source(script.path)):
+        cells.append(source)
     bound = {name for cell in uses.values() for name in cell.binds}
     copies = replace(
         copies,

@@ -177,6 +177,11 @@ def function(code: CodeType, place: tuple[int, str, int, int] | None, cells: Any
     return FunctionType(code, _loading.namespace, None, None, cells)
 
 
+def code_in_file(code: CodeType, path: str) -> CodeType:
+    """cloudpickle leaves out the name of a code's file."""
+    return code.replace(co_filename=path)
+
+
 def library_function(code: CodeType, module: str, cells: Any) -> FunctionType:
     """A closure that a library made, such as a hook."""
     return FunctionType(code, vars(importlib.import_module(module)), None, None, cells)

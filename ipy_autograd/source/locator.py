@@ -16,6 +16,8 @@ from ipy_autograd.source.text import Source
 Origin = tuple[Source, tuple[int, ...]]
 # A code object, the offset of an instruction in it, and its line.
 Point = tuple[CodeType, int, int]
+# How the file names begin that %time, %prun and %timeit give to the code of any cell.
+SHARED_NAMES = ("<timed", "<string>", "<magic-timeit>")
 
 
 def read_source(path: str) -> Source | None:
@@ -40,7 +42,7 @@ class Locator:
         if code.co_name == "__torch_function__":  # it passes on a call that was made elsewhere
             return None
         path = code.co_filename
-        key = code if path.startswith("<timed") else path  # all %%time cells share one name
+        key = code if path.startswith(SHARED_NAMES) else path
         if key not in self._origins:
             origin = self._find(code)
             if origin is None and is_users_file(path) and (source := read_source(path)):

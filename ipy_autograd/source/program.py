@@ -28,9 +28,11 @@ class Program:
         return [site for site in self.walk(ast.FunctionDef) if site.node.name == name]
 
     def edited(self, edits: Iterable[Edit]) -> Program:
-        """Raises ValueError if edits overlap or leave something that is not Python."""
+        """Raises ValueError if edits overlap, lie elsewhere, or leave what is not Python."""
         edits, sources = list(edits), dict(self.sources)
         for key in {edit.key for edit in edits}:
+            if key not in sources:  # a script that an earlier cell ran: its functions are copies
+                raise ValueError("the edited file is no part of the program")
             own = self._with_torch(sources[key], [edit for edit in edits if edit.key == key])
             sources[key] = sources[key].edited(own)
             if sources[key].parse() is None:

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import ast
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from types import CodeType
 
-from ipy_autograd.source.locator import Origin
+from ipy_autograd.source.locator import SHARED_NAMES, Origin
+from ipy_autograd.source.magic_code import origin_in
 from ipy_autograd.source.text import Source
 
 COUNTED_NAME = re.compile(r"<ipython-input-(\d+)-")
-BODY_MAGIC = re.compile(r"^\s*%%(?!gradcheck)", re.MULTILINE)
 
 
 @dataclass
@@ -43,8 +42,9 @@ class Record:
         self._by_name[filename] = (cell.source, cell.source.reading.body) if is_own else None
 
     def origin(self, code: CodeType) -> Origin | None:
-        if code.co_filename.startswith("<timed"):
-            return self._timed(code)
+        if code.co_filename.startswith(SHARED_NAMES):
+            origins = (origin_in(cell.source, code) for cell in reversed(self.cells.values()))
+            return next(filter(None, origins), None)
         return self.origin_of_file(code.co_filename)
 
     def origin_of_file(self, filename: str) -> Origin | None:
@@ -74,42 +74,3 @@ class Record:
         latest = {cell.cell_id or cell.source.typed: n for n, cell in self.cells.items()}
         current = set(latest.values())
         return frozenset(n for n, cell in self.cells.items() if cell.failed or n not in current)
-
-    def _timed(self, code: CodeType) -> Origin | None:
-        """%time compiles under one name for all cells, so the code must be recognised."""
-        for cell in reversed(self.cells.values()):
-            source = cell.source
-            if "%time" not in source.typed:
-                continue
-            if not BODY_MAGIC.search(source.typed):
-                timed = [n for n in source.nodes if isinstance(n, ast.If) and _is_timed(n)]
-                named = [n for n in timed if _mentions(n, code)]
-                if named:
-                    return source, (named[0].lineno,)
-            elif code.co_name == "<module>" or _defines(source, code):
-                return source, source.reading.body
-        return None
-
-
-def _is_timed(node: ast.If) -> bool:
-    return isinstance(node.test, ast.Constant) and node.body[0].lineno == node.lineno
-
-
-def _mentions(node: ast.AST, code: CodeType) -> bool:
-    words = {getattr(n, "id", None) or getattr(n, "attr", None) for n in ast.walk(node)}
-    return words.issuperset(code.co_names)
-
-
-def _defines(source: Source, code: CodeType) -> bool:
-    body = source.reading.body
-    if code.co_firstlineno > len(body):
-        return False
-    line = body[code.co_firstlineno - 1]
-    for node in source.nodes:
-        first = (getattr(node, "decorator_list", None) or [node])[0]
-        if getattr(first, "lineno", None) != line:
-            continue
-        name = getattr(node, "name", None) or f"<{type(node).__name__.lower()}>"
-        if name.replace("generatorexp", "genexpr") == code.co_name:
-            return True
-    return False

@@ -5,23 +5,35 @@ from __future__ import annotations
 import ast
 import re
 from dataclasses import dataclass
+from textwrap import dedent
+from typing import Literal
 
 # Cell magics whose body is Python that runs in the user's namespace.
-PYTHON_BODY = re.compile(r"%%(time|capture|gradcheck|prun)\b")
+# The header of %%prun or %%timeit may hold a statement too, and such a cell is not read.
+PYTHON_BODY = re.compile(
+    r"%%(time|capture|gradcheck)\b"
+    r"|%%prun(\s+-[rq]*[DlsT]\s*\S+|\s+-[rq]+)*\s*$"
+    r"|%%timeit(\s+-[tcqo]*[nrpv]\s*\w+|\s+-[tcqo]+)*\s*$"
+)
+FIRST_PROMPT = re.compile(r"\s*>>>|In \[\d+\]: ")
 PROMPT = re.compile(r"[ \t]*(>>>|\.\.\.)( |$)|In \[\d+\]: |[ \t]*\.{3,}: ?")
 ESCAPED = re.compile(r"(\s*)(?:([\w.,\s]+?)\s*=\s*)?[%!](?!=)|(\s*)(?:\?|[\w.]+\?+\s*$)")
-TIMED = re.compile(r"(\s*)%time (?=\S)")
+TIMED = re.compile(r"(\s*)%(time (?=\S)|prun (?=[^\s-]))")
 
 
 @dataclass(frozen=True)
 class Reading:
     """`margins` counts what was cut from the start of each line. `executed` gives the typed line
-    of each line that IPython compiles, and `body` the same for the body of a cell magic."""
+    of each line that IPython compiles, and `body` the same for the body of a cell magic.
+
+    Under %%timeit the body is that of a function, and `timed_runs` says if it runs once or more.
+    """
 
     lines: tuple[str, ...]
     margins: tuple[int, ...]
     executed: tuple[int, ...]
     body: tuple[int, ...]
+    timed_runs: Literal[0, 1, 2] = 0
 
 
 def split_lines(text: str) -> list[str]:
@@ -50,7 +62,16 @@ def read_cell(typed: str) -> Reading:
         margins = tuple(len(old) - len(new) for old, new in zip(original, lines))
     joined = _replace_magics(lines)
     executed = tuple(n + 1 for n in range(first, len(lines)) if n not in joined)
-    return Reading(tuple(lines), margins, executed, tuple(n for n in executed if n > start))
+    body = tuple(n for n in executed if n > start)
+    return Reading(tuple(lines), margins, executed, body, _timed_runs(lines[first:start]))
+
+
+def _timed_runs(headers: list[str]) -> Literal[0, 1, 2]:
+    header = next((line for line in headers if line.startswith("#%timeit")), None)
+    if header is None:
+        return 0
+    counts = dict(re.findall(r"\s-[tcqo]*([nr])\s*(\d+)", header))
+    return 1 if counts == {"n": "1", "r": "1"} else 2
 
 
 def _next_code(lines: list[str], start: int) -> int:
@@ -59,11 +80,27 @@ def _next_code(lines: list[str], start: int) -> int:
 
 def _without_margins(lines: list[str]) -> list[str]:
     """Drop pasted prompts, and the indentation of a wholly indented cell, as IPython does."""
-    first = next((line for line in lines if line.strip()), "")
-    if re.match(r"\s*>>>|In \[\d+\]: ", first):
+    if _has_prompts(lines):
         return [line[m.end() :] if (m := PROMPT.match(line)) else line for line in lines]
+    first = next((line for line in lines if line.strip()), "")
     indent = first[: len(first) - len(first.lstrip())]
     return [line.removeprefix(indent) for line in lines]
+
+
+def _has_prompts(lines: list[str]) -> bool:
+    """Comments or code may stand above the first prompt. One inside a string is no prompt."""
+    first = next((n for n, line in enumerate(lines) if FIRST_PROMPT.match(line)), None)
+    if first is None:
+        return False
+    above = lines[:first]
+    if any(line.lstrip().startswith("%%") for line in above):
+        return False  # the body of a magic is read by itself
+    _replace_magics(above)
+    try:
+        ast.parse(dedent("\n".join(above)))
+    except (SyntaxError, ValueError):
+        return False
+    return True
 
 
 def _replace_magics(lines: list[str]) -> set[int]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Iterator
+from copy import deepcopy
 from dataclasses import dataclass, field
 
 from ipy_autograd.source.site import FUNCTIONS
@@ -37,7 +38,7 @@ class Uses:
 
 def uses_of(cells: Iterable[Source]) -> dict[int, Uses]:
     reader = _Reader()
-    return {int(source.key): reader.read(source.tree) for source in cells}
+    return {int(source.key): reader.read(source) for source in cells}
 
 
 def free_names(node: ast.AST) -> set[str]:
@@ -82,7 +83,13 @@ class _Reader:
         self._made_from: dict[str, set[str]] = {}  # objects that the name may hold on to
         self._code: set[str] = set()  # modules, functions and classes: using them changes nothing
 
-    def read(self, tree: ast.Module) -> Uses:
+    def read(self, source: Source) -> Uses:
+        if source.reading.timed_runs:  # what the body of %%timeit binds is local to it
+            uses = deepcopy(self)._read(source.tree)
+            return Uses(reads=uses.reads, changes=uses.changes - uses.binds, behind=uses.behind)
+        return self._read(source.tree)
+
+    def _read(self, tree: ast.Module) -> Uses:
         self._uses = Uses(reads={MODES})
         self._block(tree.body, set())
         return self._uses

@@ -42,6 +42,8 @@ class Compiler:
             if isinstance(source.key, int):
                 _keep_result(tree, sites)
             tree = ast.fix_missing_locations(_Instrument(sites, self.sites).visit(tree))
+            if source.reading.timed_runs and tree.body:
+                tree = _as_timeit_runs_it(tree, source.reading.timed_runs)
             flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
             self._compiled[source] = compile(tree, name, "exec", flags, dont_inherit=True)
         return self._compiled[source]
@@ -60,6 +62,15 @@ def _keep_result(cell: ast.Module, sites: dict[ast.AST, Site]) -> None:
         binding = ast.copy_location(ast.Assign([ast.Name(RESULT, ast.Store())], last.value), last)
         sites[binding], sites[binding.targets[0]] = sites[last], sites[last]
         cell.body[-1] = binding
+
+
+def _as_timeit_runs_it(cell: ast.Module, runs: int) -> ast.Module:
+    """The added code lies on the first line, where the magic's header is and no statement."""
+    tree: Any = ast.parse(f"def __timed__():\n  for __run__ in {(0,) * runs}: pass\n__timed__()")
+    for node in ast.walk(tree):
+        vars(node).update(lineno=1, end_lineno=1, col_offset=0, end_col_offset=0)
+    tree.body[0].body[0].body = cell.body
+    return tree
 
 
 def _nested(code: CodeType) -> Iterator[CodeType]:

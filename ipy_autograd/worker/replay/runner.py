@@ -21,6 +21,7 @@ from ipy_autograd.rules.recognition import classify
 from ipy_autograd.snapshot.job import Job
 from ipy_autograd.source.locator import Locator, Origin, read_source
 from ipy_autograd.source.program import Program
+from ipy_autograd.source.scripts import last_script
 from ipy_autograd.torch_compat.private import leave_function_mode
 from ipy_autograd.trace.gradient_checks import Tolerances
 from ipy_autograd.trace.names import evaluate, named_objects
@@ -44,6 +45,7 @@ from ipy_autograd.worker.replay.measurements import MeasuringTracer
 from ipy_autograd.worker.replay.modules import UsersModules
 from ipy_autograd.worker.replay.namespaces import Namespaces, left_behind
 from ipy_autograd.worker.replay.permissive import PermissiveMode
+from ipy_autograd.worker.replay.scripts import run_script
 from ipy_autograd.worker.replay.shapes.escapes import stand_ins
 from ipy_autograd.worker.replay.shapes.mode import ShapesOnly
 from ipy_autograd.worker.replay.shapes.reads import Reads
@@ -236,6 +238,8 @@ class Runner:
                 scene.numbers.armed = is_last
             try:
                 _execute(self._compiler.code(trial.program.sources[cell]), scene.namespace)
+                if is_last:
+                    self._run_script(trial.program, cell, scene.namespace)
                 if is_last and self._job.check and self._job.check.loss:
                     eval(_compiled(self._job.check.loss), dict(scene.namespace)).backward()
                 if is_last and trial.probed:
@@ -248,6 +252,11 @@ class Runner:
                     scene.error, outcome.failed_cell = error, cell
                     return
                 self.failing |= {cell} if trial.program is not self._job.program else set()
+
+    def _run_script(self, program: Program, cell: int, namespace: Any) -> None:
+        script = last_script(program.sources[cell])
+        if script and (code := self._module_code(program, script.path)):
+            run_script(script, code, namespace)
 
 
 def _execute(code: CodeType, namespace: Any) -> None:
