@@ -1,9 +1,11 @@
-"""The one place where our own errors are caught."""
+"""The one place where our own errors are caught, and where an interrupt is made to wait."""
 
 from __future__ import annotations
 
 import os
+import signal
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -36,3 +38,20 @@ def own_errors_caught() -> Iterator[None]:
             f"ipy_autograd failed ({cause}); set IPY_AUTOGRAD_DEBUG=1 to see where.",
             file=sys.stderr,
         )
+
+
+@contextmanager
+def interrupts_held() -> Iterator[None]:
+    """For a short step that must be done whole or not at all. An interrupt comes after it."""
+    handler = signal.getsignal(signal.SIGINT)
+    if not callable(handler) or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    pressed: list[int] = []
+    signal.signal(signal.SIGINT, lambda number, frame: pressed.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if pressed:
+            handler(signal.SIGINT, None)

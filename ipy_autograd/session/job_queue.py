@@ -9,6 +9,7 @@ from __future__ import annotations
 import threading
 from collections import deque
 
+from ipy_autograd.boundary import interrupts_held
 from ipy_autograd.model.message import message
 from ipy_autograd.session.process import POLL_S, Stopped, Worker
 
@@ -38,6 +39,7 @@ class JobQueue:
     def workers(self) -> list[Worker]:
         return [worker for worker in (self.worker, self._slow_worker) if worker and worker.is_alive]
 
+    @interrupts_held()
     def warm_up(self) -> None:
         """Start the fast queue's worker, which imports torch while the caller goes on."""
         with self._changed:
@@ -57,11 +59,15 @@ class JobQueue:
             while self.must_wait(ticket) and not ticket.cancelled.is_set():
                 self._changed.wait(POLL_S)
             ticket.raise_if_cancelled()
-            if ticket in self._fast:
-                self.worker = _running(self.worker)
-                return self.worker
-            self._slow_worker = _running(self._slow_worker)
-            return self._slow_worker
+            return self._worker_for(ticket)
+
+    @interrupts_held()
+    def _worker_for(self, ticket: Ticket) -> Worker:
+        if ticket in self._fast:
+            self.worker = _running(self.worker)
+            return self.worker
+        self._slow_worker = _running(self._slow_worker)
+        return self._slow_worker
 
     def move_to_slow(self, ticket: Ticket) -> None:
         """Free the fast queue of a running job, if the slow queue is empty."""

@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
+from ipy_autograd.boundary import interrupts_held
 from ipy_autograd.model.message import message
 from ipy_autograd.model.notes import CulpritFromLiveTrace, Note
 from ipy_autograd.model.report import Report
@@ -77,6 +78,8 @@ class Session:
             diagnosis.cancelled.set()
         for diagnosis in unfinished:
             diagnosis.wait()
+        if self.diagnosis and self.diagnosis.report.progress:  # its job had not begun
+            self.diagnosis.conclude(message("Verification was stopped."))
 
     def close(self) -> None:
         self.traced_runs.cancel()
@@ -166,7 +169,8 @@ class Session:
         self.queue.warm_up()
         from ipy_autograd.snapshot.prepare import take_snapshot
 
-        self._unclaimed.add(folder := folders.new_folder())
+        with interrupts_held():
+            self._unclaimed.add(folder := folders.new_folder())
         namespace, limits = self.host.namespace, self.settings.limits()
         seconds = seconds_allowed(limits, self.host.can_update)
         return take_snapshot(
@@ -190,7 +194,7 @@ class Session:
         except BaseException as error:
             template = "The notebook's values were not copied ({error})."
             diagnosis.conclude(message(template, error=type(error).__name__))
-            if isinstance(error, (KeyboardInterrupt, OSError, MemoryError)):
+            if isinstance(error, (OSError, MemoryError)):
                 return
             raise
         limits = self.settings.limits()
@@ -199,6 +203,6 @@ class Session:
         must_wait = job.check is not None and job.check.strict and not trusted
         in_background = self.host.can_update and not must_wait
         verification = Verification(diagnosis, job, self.queue, in_background=in_background)
-        self._unclaimed.remove(folders.folder_of(snapshot))
         self._unfinished = [*self.unfinished, diagnosis]
         verification.start(copying_took=time.monotonic() - began)
+        self._unclaimed.remove(folders.folder_of(snapshot))

@@ -6,7 +6,7 @@ import threading
 import time
 from dataclasses import replace
 
-from ipy_autograd.boundary import own_errors_caught
+from ipy_autograd.boundary import interrupts_held, own_errors_caught
 from ipy_autograd.model.message import Message, message, sentences
 from ipy_autograd.model.settings import raise_limit
 from ipy_autograd.session import folders
@@ -15,6 +15,7 @@ from ipy_autograd.session.job_queue import JobQueue, Ticket
 from ipy_autograd.session.process import Stopped, TimeUp, Worker
 from ipy_autograd.snapshot.job import REPLAYING, Answer, Job
 
+INTERRUPTED = message("Verification was interrupted.")
 WAITING = message("waiting for the checks of earlier cards")
 # An update closes what the reader has opened on the card, so the clock moves in steps.
 CLOCK_STEP_S = 10
@@ -50,13 +51,23 @@ class Verification:
 
     def start(self, copying_took: float) -> None:
         """Returns at once in the background. Otherwise the user has waited for the copies too."""
+        if self._in_background:
+            with interrupts_held():
+                self._begin()
+                threading.Thread(target=self._run, daemon=True, name="ipy_autograd job").start()
+            return
+        self._spent = copying_took
+        try:
+            self._begin()
+            self._run()
+        except BaseException:
+            self._end(INTERRUPTED)
+            raise
+
+    @interrupts_held()
+    def _begin(self) -> None:
         self._diagnosis.begin()
         self._queue.join(self._ticket)
-        if self._in_background:
-            threading.Thread(target=self._run, daemon=True, name="ipy_autograd job").start()
-        else:
-            self._spent = copying_took
-            self._run()
 
     def _run(self) -> None:
         stopped = None
@@ -67,17 +78,20 @@ class Verification:
                 stopped = self._out_of_time()
             except Stopped as stop:
                 stopped = stop.reason
-            except KeyboardInterrupt:
-                stopped = message("Verification was interrupted.")
             except Exception:
-                stopped = message("ipy_autograd failed in the replay.")
+                self._end(message("ipy_autograd failed in the replay."))
                 raise
-            finally:
-                try:
-                    folders.remove(folders.folder_of(self._job.snapshot))
-                    self._queue.leave(self._ticket)
-                finally:
-                    self._diagnosis.end(self._answer, stopped)
+            self._end(stopped)
+
+    @interrupts_held()
+    def _end(self, stopped: Message | None) -> None:
+        if self._diagnosis.has_ended:
+            return
+        try:
+            folders.remove(folders.folder_of(self._job.snapshot))
+            self._queue.leave(self._ticket)
+        finally:
+            self._diagnosis.end(self._answer, stopped)
 
     def _take_turns(self) -> None:
         try:

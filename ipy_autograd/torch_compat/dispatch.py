@@ -1,4 +1,4 @@
-"""Dispatch modes, and what an operator's schema says. For the worker only."""
+"""Dispatch modes, and what an operator's schema says. Only the worker enters such a mode."""
 
 from __future__ import annotations
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import mmap
 from collections.abc import Iterator
 from contextlib import contextmanager
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -46,6 +47,17 @@ def flat(count: int, dtype: torch.dtype, on_meta: bool = False) -> Tensor:
     if on_meta or not count:
         return torch.empty(count, dtype=dtype, device="meta" if on_meta else "cpu")
     return _memory.flat(count, dtype)
+
+
+def unknown(shape: tuple[int, ...], dtype: torch.dtype, *, is_parameter: bool) -> Tensor:
+    """A hollow leaf that takes the place of one of which only the layout is known."""
+    with dispatch.unobserved():
+        tensor = torch.ones((), dtype=dtype, device="cpu").expand(shape).detach()
+        set_content(tensor, SimpleNamespace(is_zero=False))
+        tracked = dtype.is_floating_point or dtype.is_complex
+        return (
+            torch.nn.Parameter(tensor, tracked) if is_parameter else tensor.requires_grad_(tracked)
+        )
 
 
 def content_of(tensor: Tensor) -> Any:

@@ -43,6 +43,15 @@ class Scene:
     numbers: Any = None
     permitted: Callable[[], Scene] | None = None
 
+    def __enter__(self) -> Scene:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """Let go of the user's objects now. A cycle would hold them until the collector runs."""
+        for part in [*vars(self).values(), self]:
+            if isinstance(part, (Trace, Names, Scene)):
+                vars(part).clear()
+
     @cached_property
     def code(self) -> CodeMap:
         return CodeMap(self.trace, self.locator, self.objects)

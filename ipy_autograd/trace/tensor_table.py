@@ -45,7 +45,7 @@ class TensorTable:
 
     def add(self, tensor: Tensor, maker: Operation | None, earlier: Value | None = None) -> Value:
         memory, tracked = self.memory(tensor), tensor.requires_grad
-        is_leaf = tracked and _may_be_leaf(tensor) and is_trainable(tensor)
+        is_leaf = tracked and may_be_leaf(tensor) and is_trainable(tensor)
         is_float = tensor.dtype.is_floating_point or tensor.dtype.is_complex
         seen = len(memory.writes)
         value = Value(weakref.ref(tensor), maker, memory, tracked, is_leaf, is_float, seen, earlier)
@@ -66,7 +66,7 @@ class TensorTable:
         with unobserved():
             for tensor in tensors:
                 is_new = tensor.requires_grad and id(tensor) not in self._leaves
-                if is_new and _may_be_leaf(tensor) and is_trainable(tensor):
+                if is_new and may_be_leaf(tensor) and is_trainable(tensor):
                     self._leaves[id(tensor)] = tensor
 
     def memory(self, tensor: Tensor) -> Memory:
@@ -91,7 +91,7 @@ class TensorTable:
             self._room += self._kept.popleft()[1]
 
 
-def _may_be_leaf(tensor: Tensor) -> bool:
+def may_be_leaf(tensor: Tensor) -> bool:
     """A quick test that does not ask a view of a tracked tensor, which would renumber it."""
     base = tensor._base
     return tensor.is_leaf if base is None else not base.requires_grad

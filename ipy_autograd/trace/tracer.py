@@ -15,8 +15,9 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 from torch.overrides import TorchFunctionMode
 
 from ipy_autograd.source.locator import Locator, Point
-from ipy_autograd.torch_compat import private
+from ipy_autograd.torch_compat import private, step_aside
 from ipy_autograd.torch_compat.calls import ESCAPES, QUERIES, call_name
+from ipy_autograd.torch_compat.compiler_frames import never_compiled_alone, set_compiler
 from ipy_autograd.torch_compat.tensors import (
     gradient_of,
     is_nonzero,
@@ -85,13 +86,20 @@ class Tracer(TorchFunctionMode):
             self._saves.stop()
         self._step_hook.remove()
 
+    @never_compiled_alone
     def __torch_function__(
         self, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         kwargs = kwargs or {}
         if torch.compiler.is_compiling():
             return func(*args, **kwargs)
-        return self.call(call_name(func), func, args, kwargs)
+        compiler = set_compiler(None)
+        try:
+            name = call_name(func)
+            func, kwargs = step_aside.as_called(func, args, kwargs, sys._getframe(1))
+            return self.call(name, func, args, kwargs)
+        finally:
+            set_compiler(compiler)
 
     def call(self, name: str, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         if name in QUERIES:
@@ -189,6 +197,11 @@ class Tracer(TorchFunctionMode):
             )
             operation = self.begin("backward", tuple(values))
         operation.constants = {key: value for key, value in kwargs.items() if type(value) in PLAIN}
+        return self._run_backward(operation, roots, func, args, kwargs)
+
+    def _run_backward(
+        self, operation: Operation, roots: list[Tensor], func: Any, args: Any, kwargs: Any
+    ) -> Any:
         return self._backwards.run(operation, roots, func, args, kwargs)
 
     def _note_step(self, optimizer: Any, args: Any, kwargs: Any) -> None:

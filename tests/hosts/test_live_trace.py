@@ -6,7 +6,6 @@ import weakref
 from dataclasses import replace
 
 import pytest
-import torch
 from kernel_client import LOAD, Cards
 from stories import FAULT
 from stories import SETUP as SMALL_SETUP
@@ -216,51 +215,6 @@ with Calls():
     plain = nb["calls"]
     nb.run(TRACE, cell)
     assert nb["calls"] == plain
-
-
-SAME_RESULTS = {
-    "training": TRAIN.format(before="", inside="out = F.dropout(out)", steps=40) + "\nresult = out",
-    "fast paths": """layer = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True)
-encoder, tokens = nn.TransformerEncoder(layer, 2).eval(), torch.randn(3, 5, 8)
-padding = torch.arange(5) >= torch.tensor([[5], [3], [2]])
-with torch.no_grad():
-    result = encoder(tokens, src_key_padding_mask=padding)
-    result = result + layer.eval().self_attn(tokens, tokens, tokens)[0]
-assert not encoder.training""",
-    "compiled": """torch.compiler.reset()
-def broken(t):
-    t = net(t).sin()
-    size = t.sum().item()
-    torch._dynamo.graph_break()
-    return t.cos() * size
-whole = torch.compile(net, backend='aot_eager', fullgraph=True)
-parts = torch.compile(broken, backend='aot_eager')
-for _ in range(3):
-    (whole(x) + parts(x)).sum().backward()
-    torch.compile(opt.step, backend='eager')()
-result = net[0].weight""",
-    "compiled fast paths": """torch.compiler.reset()
-layer = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True).eval()
-with torch.no_grad():
-    result = torch.compile(layer, backend='eager')(torch.randn(3, 5, 8))""",
-    "swapped": "other = w * 2\nresult = x.clone()\ntorch.utils.swap_tensors(result, y + 1)",
-    "transforms": "result = torch.func.vmap(torch.func.grad(lambda t: t.sin().sum()))(x)",
-    "jit": "result = torch.jit.trace(net, x)(x)",
-    "default device": "with torch.device('cpu'):\n    result = net(torch.ones(3))",
-}
-
-
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("name", SAME_RESULTS)
-def test_tracing_changes_no_result(nb, name):
-    patched = torch.overrides.has_torch_function, torch.utils.swap_tensors
-    results = []
-    for before in ("pass", TRACE):
-        torch.manual_seed(0)
-        nb.run(SETUP, before, SAME_RESULTS[name]).raise_error()
-        results.append(nb["result"])
-    assert torch.equal(*results)
-    assert patched == (torch.overrides.has_torch_function, torch.utils.swap_tensors)
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -1,12 +1,13 @@
 """With live cards, errors queue, long checks go on in the background, and nothing is left over."""
 
+import os
 import sys
 from pathlib import Path
 
 import nbformat
 import psutil
 import pytest
-from kernel_client import LOAD, Cards
+from kernel_client import LOAD, WAIT, Cards
 from stories import FAULT, SETUP
 from test_limits import is_gone, wait_until
 
@@ -20,6 +21,15 @@ def gate(name, kernel=os.getpid(), folder=os.getcwd()):
     while os.getpid() != kernel and not os.path.exists(os.path.join(folder, name)):
         threading.Event().wait(0.02)"""
 ALL_RUN_LONG = "%config Autograd.time_limit = 0.001"
+# The worker's wait for a job runs out at once. At the third time it leaves a mark in its folder.
+SHORT_IDLE_TIME = """import os, queue, sys
+get, waits, make_folder = queue.Queue.get, [], os.mkdir
+def get_soon(self, block=True, timeout=None):
+    waits.append(timeout)
+    if len(waits) == 3:
+        make_folder(os.path.join(sys.argv[1], 'idle'))
+    return get(self, block, timeout and 0.05)
+queue.Queue.get = get_soon"""
 
 
 @pytest.fixture
@@ -60,6 +70,12 @@ def test_each_error_waits_its_turn_with_its_own_snapshot(cards, client, tmp_path
     cards.until(lambda: VERIFIED in cards[1] and "testing" not in cards[1])
     assert VERIFIED in cards[0] and "z = z + 1" in cards[1]
     assert not snapshots(tmp_path)
+
+
+def test_a_capturing_cell_swallows_no_update_of_an_earlier_card(cards):
+    waits = f"%%capture held\nopen('first', 'w').close()\n{WAIT}"
+    cards.run(gated("first"), waits)
+    assert cards.run("print(len(held.outputs))") == "0\n" and VERIFIED in cards[0]
 
 
 def test_a_waiting_job_survives_the_death_of_the_worker(cards, client):
@@ -117,7 +133,26 @@ def test_where_the_user_waits_the_background_limit_does_not_apply(nb):
     Session.current.close()  # a worker that had not loaded yet is spared, and would hang next
 
 
-@pytest.mark.parametrize("body", ["1 / 0", "x + 1", FAULT])
+@pytest.mark.parametrize("body", ["1 / 0", "x + 1", "x +", "raise KeyboardInterrupt", FAULT])
 def test_a_snapshot_that_no_job_takes_is_removed(nb, body):
     nb.run(SETUP, f"%%gradcheck\n{body}")
     assert not list(folders.PREFIX.parent.glob(f"{folders.PREFIX.name}*"))
+
+
+def test_a_cell_that_outlasts_the_idle_time_still_gets_its_check(nb, tmp_path, monkeypatch):
+    Session.current.close()
+    # The next worker reads this as it starts.
+    (tmp_path / "sitecustomize.py").write_text(SHORT_IDLE_TIME)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    workers = []
+
+    def outlast(info):
+        workers.append(worker := Session.current.worker)
+        wait_until(lambda: not worker.is_alive or (worker.scratch / "idle").exists())
+
+    nb.run(SETUP)
+    nb.shell.events.register("pre_run_cell", outlast)
+    nb.run("%%gradcheck\nx.sin().sum().backward()")
+    assert nb.report.summary.startswith("No fault found") and not nb.report.notes
+    assert Session.current.worker is workers[0]
+    wait_until(lambda: not workers[0].is_alive)

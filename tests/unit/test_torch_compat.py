@@ -14,6 +14,7 @@ from torch.overrides import TorchFunctionMode
 
 import ipy_autograd
 from ipy_autograd.torch_compat import (
+    compiler_frames,
     device_patches,
     dispatch,
     function_apply,
@@ -247,19 +248,42 @@ def compiled_code_leads_to_its_source():
         assert uncompiled.source_of_compiled(torch.compile(source, backend="eager")) is source
 
 
-@relies_on("overrides.has_torch_function")
+@relies_on("overrides.has_torch_function", "_has_torch_function", "_is_torch_function_enabled")
+@relies_on("_get_current_function_mode_stack", "_disabled_torch_function_impl")
 def a_hidden_mode_leaves_attention_its_fast_path():
     attention, x = nn.MultiheadAttention(4, 2, batch_first=True).eval(), torch.ones(1, 3, 4)
     called = []
 
     class Names(TorchFunctionMode):
+        __module__ = step_aside.__name__
+
         def __torch_function__(self, func, types, args=(), kwargs=None):
             called.append(func.__name__)
             return func(*args, **(kwargs or {}))
 
-    with torch.no_grad(), Names() as mode, step_aside.fast_paths_kept(mode):
+    with torch.no_grad(), Names(), Names(), step_aside.hidden():
         attention(x, x, x)
-    assert "_native_multi_head_attention" in called
+        assert called.count("_native_multi_head_attention") == 2  # both modes are still at work
+        attention(*[x.as_subclass(type("Marked", (torch.Tensor,), {}))] * 3)
+        with Calls():
+            attention(x, x, x)
+    assert called.count("_native_multi_head_attention") == 2
+
+
+@relies_on("_dynamo", "eval_frame")
+def the_compiler_skips_a_marked_frame():
+    graphs = []
+
+    @compiler_frames.never_compiled_alone
+    def skipped(x):
+        return x.sin()
+
+    def backend(graph, inputs):
+        graphs.append(graph)
+        return graph
+
+    torch.compile(skipped, backend=backend)(torch.ones(2))
+    assert not graphs and compiler_frames.set_compiler(None) is None
 
 
 @relies_on("_functorch")

@@ -19,6 +19,8 @@ class Card:
     def __init__(self, shell: InteractiveShell, *, live: bool) -> None:
         self._in_kernel, self._live = hasattr(shell, "kernel"), live
         self._handle: Any = None
+        # `%%capture` puts another in its place, and would swallow the updates from a job's thread.
+        self._publisher = shell.display_pub
 
     def show(self, report: Report) -> None:
         if report.progress and not self._live:
@@ -30,4 +32,5 @@ class Card:
         if self._handle is None:
             self._handle = display(bundle, raw=True, display_id=True)
         else:
-            self._handle.update(bundle, raw=True)
+            transient = {"display_id": self._handle.display_id}
+            self._publisher.publish(data=bundle, metadata={}, transient=transient, update=True)

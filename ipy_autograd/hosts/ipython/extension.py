@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import atexit
 import sys
-import traceback
-from contextlib import suppress
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult, InteractiveShell
 
-from ipy_autograd.boundary import OWN_FOLDER, own_errors_caught
+from ipy_autograd.boundary import interrupts_held, own_errors_caught
+from ipy_autograd.hosts.ipython.failing import Interrupter, fail_afterwards
+from ipy_autograd.hosts.ipython.frames import drop_own_frames, running_cells
 from ipy_autograd.hosts.ipython.gradcheck import (
     GradientFault,
     HeaderRemover,
@@ -52,12 +52,14 @@ class Extension:
     def __init__(self, shell: InteractiveShell) -> None:
         self._shell, self._host = shell, ShellHost(shell)
         self._session = Session.current = session = Session(self._host)
-        self._enabled, self._depth = True, _running_cells()
+        self._enabled, self._is_in_cell = True, running_cells() > 0
         self._cell: Cell | None = None
         self._check: AuditedRun | None = None
         self._error: BaseException | None = None
-        self._error_before: object = getattr(sys, "last_value", None)
-        self._explained = False
+        # The id alone: the error holds its frames' tensors, which the cell may want to free.
+        self._error_before = id(getattr(sys, "last_value", None))
+        self._explained = self._interrupted = False
+        self._interrupter = Interrupter(shell)
         self._hints, self._remover = Hints(), HeaderRemover(self._host)
         self._magics = AutogradMagics(shell, session, self._switch)
         history = shell.history_manager.input_hist_raw if shell.history_manager else []
@@ -78,7 +80,7 @@ class Extension:
     def _remove(self) -> None:
         shell, session = self._shell, self._session
         self._enabled, Session.current = False, None
-        self._end_check()
+        self._clean_up()
         session.close()
         atexit.unregister(session.close)
         self._hints.remove()
@@ -102,28 +104,38 @@ class Extension:
         return self._enabled
 
     def _before_cell(self, info: ExecutionInfo) -> None:
-        self._depth += 1
-        with own_errors_caught():
-            shell, record, typed = self._shell, self._session.record, info.raw_cell or ""
-            options = self._remover.options(typed)
-            if self._depth > 1 and self._cell and not (options and self._check is None):
-                code = shell.transform_cell(typed)
-                name = shell.compile.get_code_name(typed, code, shell.execution_count)
-                record.add_body(self._cell, name, typed)
-                return
-            count = len(shell.history_manager.input_hist_raw) if shell.history_manager else 0
-            count = count if shell.execution_count - count in (0, 1) else shell.execution_count
-            self._cell = record.add(count, typed, getattr(info, "cell_id", None))
-            self._error, self._explained = None, False
-            self._error_before = getattr(sys, "last_value", None)
-            if self._enabled:
-                self._session.before_cell()
-            if options:
-                from ipy_autograd.session.audited_run import AuditedRun  # it imports torch
+        try:
+            with own_errors_caught():
+                self._start_cell(info)
+        except KeyboardInterrupt:
+            self._is_in_cell = self._interrupted = True
+            self._interrupter.arm()
 
-                self._check = AuditedRun(self._session, self._cell, options, names_in(options))
-            if self._enabled:
-                self._session.traced_runs.start(self._cell)
+    def _start_cell(self, info: ExecutionInfo) -> None:
+        shell, record, typed = self._shell, self._session.record, info.raw_cell or ""
+        options, is_nested = self._remover.options(typed), running_cells() > 1
+        if is_nested and self._cell and not (options and self._check is None):
+            code = shell.transform_cell(typed)
+            name = shell.compile.get_code_name(typed, code, shell.execution_count)
+            record.add_body(self._cell, name, typed)
+            return
+        if self._is_in_cell and not is_nested:  # the last cell's `post_run_cell` never got to us
+            self._clean_up()
+        self._is_in_cell, self._cell = True, None
+        count = len(shell.history_manager.input_hist_raw) if shell.history_manager else 0
+        count = count if shell.execution_count - count in (0, 1) else shell.execution_count
+        self._cell = record.add(count, typed, getattr(info, "cell_id", None))
+        self._error, self._explained = None, False
+        self._error_before = id(getattr(sys, "last_value", None))
+        if self._enabled:
+            self._session.before_cell()
+        if options:
+            from ipy_autograd.session.audited_run import AuditedRun  # it imports torch
+
+            self._check = AuditedRun(self._session, self._cell, options, names_in(options))
+            self._check.start()
+        if self._enabled:
+            self._session.traced_runs.start(self._cell)
 
     def _handle(
         self,
@@ -133,46 +145,72 @@ class Extension:
         trace: TracebackType | None,
         tb_offset: int | None = None,
     ) -> Any:
-        if self._check:
-            self._check.stop()
-        if self._session.traced_runs.stop() or self._check:
-            _drop_own_frames(trace)
-        earlier_kinds, earlier_handler = self._earlier
-        shown = None
-        if isinstance(error, earlier_kinds):
-            shown = earlier_handler(kind, error, trace, tb_offset=tb_offset)
-        else:
-            shell.showtraceback((kind, error, trace), tb_offset=tb_offset)
-        if self._depth:  # a front end's silent request is no cell of the user's
-            self._error = error
-        if self._depth == 1:  # inside %%capture, the card would be captured too
-            with own_errors_caught():
-                self._explain()
+        shown, is_shown = None, False
+        try:
+            if self._stop_tracing():
+                drop_own_frames(trace)
+            earlier_kinds, earlier_handler = self._earlier
+            if isinstance(error, earlier_kinds):
+                shown = earlier_handler(kind, error, trace, tb_offset=tb_offset)
+            else:
+                shell.showtraceback((kind, error, trace), tb_offset=tb_offset)
+            is_shown = True
+            self._note_error(error)
+        except KeyboardInterrupt:  # IPython drops a handler that raises, for good
+            self._interrupted = self._is_in_cell
+            if not is_shown:
+                shell.showtraceback((kind, error, trace), exception_only=True)
         return shown
 
+    def _note_error(self, error: BaseException) -> None:
+        depth = running_cells()
+        if depth:  # a front end's silent request is no cell of the user's
+            self._error = error
+        if depth == 1:  # inside %%capture, the card would be captured too
+            with own_errors_caught():
+                self._explain()
+
     def _after_cell(self, result: ExecutionResult | None) -> None:
-        if not self._depth:  # an empty cell has no `pre_run_cell`
-            return
-        self._depth -= 1
+        try:
+            if self._is_in_cell:  # an empty cell has no `pre_run_cell`
+                self._end_cell(result)
+        except KeyboardInterrupt:
+            self._interrupted = True
+            if not running_cells():
+                self._end_interrupted(result)
+
+    def _end_cell(self, result: ExecutionResult | None) -> None:
+        self._interrupter.disarm()  # a cell with a syntax error never gets to it
         if self._error is None and result is not None:
             self._error = result.error_in_exec
-        if self._depth:
+        if running_cells():
+            return
+        if self._interrupted:
+            self._end_interrupted(result)
             return
         with own_errors_caught():
             try:
-                self._finish_cell(result)
+                self._stop_tracing()
+                if result is not None:  # or a cell with `await` was cancelled
+                    self._report(result)
             finally:
-                self._error = self._error_before = None
-                self._session.after_cell()
+                self._clean_up()
             catalogue.preload()
 
-    def _finish_cell(self, result: ExecutionResult | None) -> None:
-        self._session.traced_runs.stop()
-        check = self._end_check()
-        if result is None:  # a cell with `await` was cancelled
-            return
+    def _end_interrupted(self, result: ExecutionResult | None) -> None:
+        """Stop was pressed during our own work. It does all that it would do in the cell."""
+        try:
+            self._session.cancel()
+        finally:
+            self._clean_up()
+        if result is not None and result.success:
+            fail_afterwards(self._shell, result, KeyboardInterrupt())
+        elif self._cell:
+            self._cell.failed = True
+
+    def _report(self, result: ExecutionResult) -> None:
         latest = getattr(sys, "last_value", None)
-        if self._error is None and result.success and latest is not self._error_before:
+        if self._error is None and result.success and id(latest) != self._error_before:
             self._error = latest  # %run, and %time on IPython 7, show an error and swallow it
         if self._cell:
             self._cell.failed = self._error is not None or not result.success
@@ -184,42 +222,28 @@ class Extension:
             self._session.cancel()
         elif self._error is not None:
             self._explain()
-        elif check and result.success:
-            check.report()
-            if check.options.strict:
-                self._fail_on_finding(result)
+        elif self._check and result.success:
+            self._check.report()
+            report = self._session.last_report() if self._check.options.strict else None
+            if report and (problem := first_problem(report)):
+                fail_afterwards(self._shell, result, GradientFault(problem))
 
-    def _end_check(self) -> AuditedRun | None:
-        check, self._check = self._check, None
-        if check:
-            check.stop()
-        return check
+    def _stop_tracing(self) -> bool:
+        """Returns whether the cell was traced."""
+        if self._check:
+            self._check.stop()
+        return self._session.traced_runs.stop() or self._check is not None
+
+    @interrupts_held()
+    def _clean_up(self) -> None:
+        if self._check:
+            self._check.finish()
+        self._check = self._error = None
+        self._is_in_cell = self._interrupted = False
+        self._interrupter.disarm()
+        self._session.after_cell()
 
     def _explain(self) -> None:
         if self._enabled and not self._explained and self._error is not None and self._cell:
             self._explained = True
-            with suppress(KeyboardInterrupt):  # IPython drops a handler that raises, for good
-                self._session.on_error(self._error, self._cell)
-
-    def _fail_on_finding(self, result: ExecutionResult) -> None:
-        report = self._session.last_report()
-        if report and (problem := first_problem(report)):
-            result.error_in_exec = error = GradientFault(problem)
-            self._shell.last_execution_succeeded = False
-            self._shell.showtraceback((GradientFault, error, None), exception_only=True)
-
-
-def _running_cells() -> int:
-    """Cells that began before loading, and whose `post_run_cell` is still to come."""
-    frames = (frame for frame, _ in traceback.walk_stack(None))
-    ours = InteractiveShell.run_cell_async.__code__
-    return sum(frame.f_code is ours and not frame.f_locals["silent"] for frame in frames)
-
-
-def _drop_own_frames(trace: TracebackType | None) -> None:
-    """The tracer stands between the user's line and torch, and is no part of their error."""
-    while trace and trace.tb_next:
-        if trace.tb_next.tb_frame.f_code.co_filename.startswith(OWN_FOLDER):
-            trace.tb_next = trace.tb_next.tb_next
-        else:
-            trace = trace.tb_next
+            self._session.on_error(self._error, self._cell)

@@ -34,10 +34,15 @@ def traced_finding(
     """None unless a rule names the line."""
     if (classified := classify(error, tracer.locator)) is None:
         return None
+    tracer.raise_own_error()
     error, kind = classified
     program = program_of(record, namespace, cell.count)
     plan = plan_of(record, program, cell.count)
-    scene = Scene(program, tracer.locator, tracer.strong_trace(), namespace, error, kind)
+    with Scene(program, tracer.locator, tracer.strong_trace(), namespace, error, kind) as scene:
+        return _finding(scene, error, plan)
+
+
+def _finding(scene: Scene, error: BaseException, plan: Plan) -> Finding | None:
     if not scene.frames:
         return None
     _complete(scene, plan)

@@ -96,10 +96,10 @@ class TracedRuns:
         return with_facts(found, first) if found else None
 
     def finish(self) -> None:
-        tracer, self._tracer, self.was_asked = self._tracer, None, False
-        if tracer:
-            tracer.stop()
-            tracer.forget()
+        if self._tracer:
+            self._tracer.stop()
+            self._tracer.forget()
+        self._tracer, self.was_asked = None, False
 
     def cancel(self) -> None:
         self.next_cell = False

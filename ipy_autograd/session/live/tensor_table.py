@@ -11,8 +11,10 @@ from torch import Tensor
 from torch.nn import Parameter
 
 from ipy_autograd.source.value_info import ValueInfo
+from ipy_autograd.torch_compat import hollow
+from ipy_autograd.torch_compat.private import unobserved
 from ipy_autograd.trace.events import Memory, Operation, Value
-from ipy_autograd.trace.tensor_table import TensorTable
+from ipy_autograd.trace.tensor_table import TensorTable, may_be_leaf
 
 
 class Handle:
@@ -31,6 +33,14 @@ class Handle:
     def release(self) -> None:
         self._ref = None
 
+    def tensor_or_stand_in(self) -> Tensor:
+        """From now on the handle gives the stand-in, for as long as the caller holds it."""
+        tensor = self()
+        if tensor is None:
+            tensor = hollow.unknown(self.shape, self.dtype, is_parameter=self.is_parameter)
+            self._ref = weakref.ref(tensor)
+        return tensor
+
 
 def handle_of(value: Value) -> Handle:
     return cast(Handle, value.ref)
@@ -48,6 +58,7 @@ def value_info(value: Value) -> ValueInfo:
 class WeakTensorTable(TensorTable):
     def __init__(self) -> None:
         super().__init__({}, keep_bytes=0)
+        self._leaf_handles: dict[int, Handle] = {}
 
     def add(self, tensor: Tensor, maker: Operation | None, earlier: Value | None = None) -> Value:
         known = self.known(tensor)
@@ -57,7 +68,20 @@ class WeakTensorTable(TensorTable):
         value.ref = cast(Any, handle)
         with suppress(RuntimeError, ValueError):  # nested, lazy and inference tensors
             handle.shape, value.version = tensor.shape, tensor._version
+        if value.is_leaf and self._leaf_handles.get(id(tensor)) is not handle:
+            self._leaf_handles.pop(id(tensor), None)  # it was a dead tensor's place in the order
+            self._leaf_handles[id(tensor)] = handle
         return value
+
+    def note_leaves(self, tensors: list[Tensor]) -> None:
+        with unobserved():
+            for tensor in tensors:
+                if tensor.requires_grad and may_be_leaf(tensor):
+                    self.current(tensor)
+
+    def leaves(self) -> list[Handle]:
+        """Those that are alive, in the order in which they were met."""
+        return [handle for handle in self._leaf_handles.values() if handle() is not None]
 
     def living(self) -> Iterator[Value]:
         return (value for value in self._values.values() if value.tensor is not None)
@@ -72,4 +96,5 @@ class WeakTensorTable(TensorTable):
             if handle_of(value) not in handles or value.tensor is None:
                 handle_of(value).release()
                 del self._values[key]
+        self._leaf_handles = {k: h for k, h in self._leaf_handles.items() if h() is not None}
         self._memories = {k: entry for k, entry in self._memories.items() if entry[1] in memories}

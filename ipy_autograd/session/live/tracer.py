@@ -5,46 +5,28 @@ from __future__ import annotations
 import sys
 import weakref
 from collections.abc import Callable
-from contextlib import ExitStack
 from dataclasses import replace
 from types import FrameType
 from typing import Any
 
-import torch
 from torch import Tensor
 
-from ipy_autograd.session.live.tensor_table import WeakTensorTable
+from ipy_autograd.boundary import OWN_FOLDER
+from ipy_autograd.session.live.kernel_tracer import KernelTracer
 from ipy_autograd.session.live.window import Window
 from ipy_autograd.source.locator import Locator
-from ipy_autograd.torch_compat import private, step_aside
+from ipy_autograd.torch_compat import private
 from ipy_autograd.torch_compat.tensors import gradient_of, parameters_of, safe_getattr, tensors_in
 from ipy_autograd.trace.events import Backward, Step, Trace
-from ipy_autograd.trace.tracer import Tracer, Watch
+from ipy_autograd.trace.tracer import Watch
 
 NO_LIMIT = 1 << 62  # the window keeps the trace short
 
 
-class LiveTracer(Tracer):
-    tensor_table: WeakTensorTable
-
+class LiveTracer(KernelTracer):
     def __init__(self, locator: Locator) -> None:
         super().__init__(locator, Watch(most_operations=NO_LIMIT))
-        self.tensor_table = WeakTensorTable()
         self._window = Window(self.trace, self.tensor_table)
-        self._patches = ExitStack()
-
-    def start(self) -> None:
-        self._patches.enter_context(step_aside.fast_paths_kept(self))
-        self._patches.enter_context(step_aside.before_swaps(self.tensor_table.release))
-        super().start()
-
-    def stop(self) -> None:
-        super().stop()
-        self._patches.close()
-
-    def forget(self) -> None:
-        """Drop every weak reference to the user's tensors."""
-        self.tensor_table.keep_only(set(), set())
 
     def strong_trace(self) -> Trace:
         """The trace as rules read it, which holds the leaves and optimizers that are alive."""
@@ -57,9 +39,7 @@ class LiveTracer(Tracer):
     def _record(
         self, name: str, tensors: list[Tensor], run: Callable[[], Any], args: Any, kwargs: Any
     ) -> Any:
-        if torch.jit.is_tracing():  # it would record our questions about shapes
-            return run()
-        if name == "get_grad" and _is_optimizer_code(sys._getframe(2)):
+        if name == "get_grad" and _is_optimizer_code(sys._getframe(1)):
             return run()  # half of a small step's calls, and no rule asks about them
         self._window.before_operation()
         return super()._record(name, tensors, run, args, kwargs)
@@ -94,9 +74,7 @@ class LiveTracer(Tracer):
             tensor for tensor in tensors if tensor is not None and safe_getattr(tensor, "is_leaf")
         ]
 
-    def _note_step(self, optimizer: Any, args: Any, kwargs: Any) -> None:
-        if torch.compiler.is_compiling():
-            return
+    def _add_step(self, optimizer: Any) -> None:
         self._window.before_operation()
         held = parameters_of(optimizer)
         fed = {id(weight) for weight in held if gradient_of(weight) is not None}
@@ -105,4 +83,7 @@ class LiveTracer(Tracer):
 
 
 def _is_optimizer_code(frame: FrameType) -> bool:
+    """Whether the code that called our tracer is an optimizer's."""
+    while frame.f_back and frame.f_code.co_filename.startswith(OWN_FOLDER):
+        frame = frame.f_back
     return str(frame.f_globals.get("__name__")).startswith("torch.optim.")

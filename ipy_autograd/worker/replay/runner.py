@@ -22,6 +22,7 @@ from ipy_autograd.snapshot.job import Job
 from ipy_autograd.source.locator import Locator, Origin, read_source
 from ipy_autograd.source.program import Program
 from ipy_autograd.source.scripts import last_script
+from ipy_autograd.torch_compat import step_aside
 from ipy_autograd.torch_compat.private import leave_function_mode
 from ipy_autograd.trace.gradient_checks import Tolerances
 from ipy_autograd.trace.names import evaluate, named_objects
@@ -200,6 +201,8 @@ class Runner:
         self, stack: ExitStack, trial: Trial, tracer: Tracer, audit: NumericAudit | None
     ) -> PermissiveMode | None:
         """The mode entered last is asked first, so the tracer sees calls as the user made them."""
+        if trial.fidelity is not Fidelity.SHAPES:  # a fast path reads the numbers of its mask
+            stack.enter_context(step_aside.hidden())
         if audit is not None:
             stack.enter_context(audit)
         stack.enter_context(self.devices.tracked(trial, tracer.locator))
