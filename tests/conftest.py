@@ -16,6 +16,7 @@ from traitlets.config import Config
 
 import ipy_autograd
 from ipy_autograd.session import Session
+from ipy_autograd.session.process import Worker
 from ipy_autograd.snapshot.job import ErrorQuestion, Job
 
 
@@ -155,6 +156,27 @@ def nb(shell, spare_workers):
         spare_workers.append(session.worker)
         session.worker = None
     ipy_autograd.unload_ipython_extension(shell)
+
+
+@pytest.fixture(scope="module")
+def unguarded_workers():
+    workers = []
+    yield workers
+    for worker in workers:
+        worker.close()
+
+
+@pytest.fixture
+def unguarded(nb, unguarded_workers, monkeypatch):
+    """A notebook whose worker has no backstop, as on macOS and Windows."""
+    monkeypatch.setenv("IPY_AUTOGRAD_NO_BACKSTOP", "1")
+    session = Session.current
+    shared = session.worker
+    session.worker = unguarded_workers.pop() if unguarded_workers else Worker()
+    yield nb
+    session.last_report()
+    unguarded_workers.extend(filter(None, [session.worker]))
+    session.worker = shared
 
 
 @pytest.fixture

@@ -11,7 +11,6 @@ import pytest
 import torch
 
 from ipy_autograd.session import Session
-from ipy_autograd.session.process import Worker
 
 SETUP = """import logging, os, shutil, sqlite3, subprocess, sys
 from pathlib import Path
@@ -19,27 +18,6 @@ import numpy as np, torch
 w = torch.ones(3, requires_grad=True)
 x = torch.arange(3.0)"""
 FAULT = "h = (w * x).sigmoid()\nh *= 2\nh.sum().backward()"
-
-
-@pytest.fixture(scope="module")
-def unguarded_workers():
-    workers = []
-    yield workers
-    for worker in workers:
-        worker.close()
-
-
-@pytest.fixture
-def unguarded(nb, unguarded_workers, monkeypatch):
-    """A notebook whose worker has no backstop, as on macOS and Windows."""
-    monkeypatch.setenv("IPY_AUTOGRAD_NO_BACKSTOP", "1")
-    session = Session.current
-    shared = session.worker
-    session.worker = unguarded_workers.pop() if unguarded_workers else Worker()
-    yield nb
-    session.last_report()
-    unguarded_workers.extend(filter(None, [session.worker]))
-    session.worker = shared
 
 
 @pytest.fixture(params=["nb", "unguarded"])

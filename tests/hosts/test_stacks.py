@@ -102,6 +102,33 @@ TRAIN = """for step in range(2):
     nn.functional.cross_entropy(model(images), labels).backward()
     opt.step()"""
 
+PICTURES = """import timm.optim, torch, torchvision
+from einops import rearrange
+from einops.layers.torch import Reduce
+from IPython.display import HTML, clear_output, display
+from torch import nn
+from torchvision.transforms import v2
+steps = v2.Compose([v2.RandomHorizontalFlip(), v2.ToImage(), v2.ToDtype(torch.float32, scale=True)])
+loader = torch.utils.data.DataLoader(torchvision.datasets.FakeData(4, (3, 16, 16), 2, steps), 2)"""
+CRITIC = """class Critic(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.stem = torchvision.ops.Conv2dNormActivation(3, 4, 4, 4)
+        self.head = nn.Sequential(timm.layers.Mlp(4, 8, 1), Reduce("b n 1 -> b", "mean"))
+    def forward(self, images):
+        score = self.head(rearrange(self.stem(images), "b c h w -> b (h w) c")).sigmoid()
+        {}
+        return score"""
+SHOWN = """opt = timm.optim.create_optimizer_v2(model, "sgd", 0.1)
+for images, labels in loader:
+    torchvision.utils.save_image(images, "batch.png")
+    opt.zero_grad()
+    loss = nn.functional.mse_loss(model(images), labels.float())
+    loss.backward()
+    opt.step()
+    clear_output(wait=True)
+    display(HTML(f"<b>{loss.item():.2f}</b>"))"""
+
 SCALED = "score *= 0.9", "score = score * 0.9"
 ADDED = "out += self.skip(x)", "out = out + self.skip(x)"
 # The cells before the class, the class, its faulty and healthy lines, and the cells after it.
@@ -110,11 +137,14 @@ STACKS = {
     "transformers Trainer": ([GPT, TEXTS], RATER, SCALED, ["model = Rater(body)", BY_TRAINER]),
     "lightning": ([LIGHTNING], GAN, SCALED, ["model = Gan()", FIT]),
     "resnet": ([IMAGES], BLOCK, ADDED, [RESNET, TRAIN]),
+    "torchvision, timm and einops": ([PICTURES], CRITIC, SCALED, ["model = Critic()", SHOWN]),
 }
 
 
 @pytest.mark.parametrize("name", STACKS)
-def test_the_card_names_the_users_line_and_its_fix_works(nb, name):
+def test_the_card_names_the_users_line_and_its_fix_works(unguarded, name):
+    """Without the backstop, which is the harder way. The other tests have it."""
+    nb = unguarded
     before, definition, (faulty, _), after = STACKS[name]
     for cell in (*before, definition.format(faulty), *after[:-1]):
         nb.run(cell).raise_error()
@@ -124,6 +154,25 @@ def test_the_card_names_the_users_line_and_its_fix_works(nb, name):
     assert (nb.finding.kind, culprit.text) == ("saved-modified", faulty)
     assert all(place.cell for place in nb.finding.related)
     nb.apply()
+
+
+TABLE = """import os, pandas, torch
+from pyarrow import table as to_arrow
+from pyarrow.parquet import write_table
+table = pandas.DataFrame({"name": ["a", "bc"]}, dtype="string[pyarrow]")
+w = torch.ones(2, requires_grad=True)"""
+BY_LENGTH = """y = (w * torch.tensor(table.name.str.len().tolist())).exp()
+y += 1
+y.sum().backward()"""
+
+
+def test_arrow_is_replayed_without_the_backstop_until_it_would_write(unguarded, tmp_path):
+    unguarded.run(TABLE, BY_LENGTH)
+    assert unguarded.fix
+    write = "write_table(to_arrow(table), f'{os.getpid()}.parquet')"
+    unguarded.run(f"{write}\n{BY_LENGTH}")
+    assert any("cannot stop `pyarrow`" in note for note in unguarded.report.notes)
+    assert len(list(tmp_path.iterdir())) == 1
 
 
 PER_SAMPLE = """class Coder(L.LightningModule):

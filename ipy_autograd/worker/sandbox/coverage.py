@@ -23,17 +23,19 @@ _TESTED = frozenset(
         *("lightning", "lightning_fabric", "pytorch_lightning", "torchmetrics"),
     }
 )
-# These have no native code. Their objects lie inside those of the libraries above.
+# These have no native writer. Their objects lie inside those of the libraries above.
 _INNER_PARTS = frozenset(
-    {"cycler", "dateutil", "fsspec", "functorch", "lightning_utilities", "packaging", "pytz"}
+    {
+        *("cycler", "dateutil", "fsspec", "functorch", "jinja2", "kernels", "kiwisolver"),
+        *("lightning_utilities", "packaging", "pyparsing", "pytz", "regex", "rich"),
+    }
 )
 _COVERED = (sys.stdlib_module_names - _NATIVE_STDLIB) | _TESTED | _INNER_PARTS
 
 # Native code that covered libraries call to compute or parse, and never to write a user's file.
 _HELPERS = (
     *("bottleneck", "ml_dtypes", "numexpr", "optree", "scipy", "gmpy2", "flint"),
-    *("contourpy", "fontTools", "kiwisolver"),
-    *("kernels", "regex", "sentencepiece", "tiktoken", "xxhash"),
+    *("contourpy", "fontTools", "sentencepiece", "tiktoken", "xxhash"),
     *("google.protobuf", "google._upb", "markupsafe", "orjson", "pydantic_core", "tomli", "yaml"),
     *("brotli", "_brotli", "charset_normalizer", "lz4", "simplejson", "zstandard"),
     *("cuda", "psutil", "triton", "wcwidth", "wrapt"),
@@ -44,8 +46,11 @@ _ARROW_WRITERS = re.compile(r"OSFile|output_stream|.*memory_?map.*|.*Writer|.*Ou
 
 
 def uncovered(modules: Iterable[str]) -> list[str]:
-    """The top-level names, sorted, whose native writers the overlay is not known to cover."""
-    return sorted({module.partition(".")[0] for module in modules} - _COVERED)
+    """The top-level names, sorted, whose native writers the overlay is not known to cover.
+
+    pyarrow is left to the tripwire, which tells its readers from its writers.
+    """
+    return sorted({module.partition(".")[0] for module in modules} - _COVERED - {"pyarrow"})
 
 
 def may_be_called(module: str) -> bool:
