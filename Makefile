@@ -2,6 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 OLDEST := .venv-oldest/bin
+COLAB := .venv-colab/bin
 PYTEST := -m pytest -q -n 2 --dist worksteal
 # Bytecode is written as modules are imported, which is far less work than compiling all of torch.
 INSTALL := -m pip install --quiet --no-compile
@@ -10,13 +11,18 @@ unexport PYTHONDONTWRITEBYTECODE
 IMPORT_ONCE := -m compileall -q ipy_autograd
 WARM_UP := -c 'import torch; torch.optim.SGD([torch.empty(1, device="meta").relu()])'
 
-# What depends on the version of Python, IPython or torch.
-COMPATIBILITY := faults gradcheck_cell handler hooks kernel magics messages numeric torch_compat
-COMPATIBILITY += examples witnesses first_card live_trace shapes source
+CONDA := micromamba create --yes --quiet --override-channels --channel conda-forge
+OLD_SHELL := 'ipython==7.34.0' 'ipykernel==6.17.1'
+
+# The tests that depend on the version of each.
+ON_PYTHON := comprehensions copying faults first_card gradcheck_cell handler magics source
+ON_IPYTHON := kernel
+ON_TORCH := examples hooks live_trace messages numeric shapes torch_compat witnesses
+tests_named = $(wildcard $(1:%=tests/*/test_%.py))
 
 FAULTS := $(addprefix tests/corpus/,writes routes lifetime updates numbers calls)
 
-.PHONY: false-cures demo test lint cases cases-guarded respell bench test-integration test-oldest
+.PHONY: false-cures demo test lint cases cases-guarded respell bench test-integration test-oldest test-colab
 
 demo: .venv/.base
 	$(BIN)/python scripts/run_demo.py
@@ -59,7 +65,11 @@ test-integration: .venv/.extras
 
 # The oldest Python, IPython and torch that pyproject.toml allows. Needs micromamba on PATH.
 test-oldest: .venv-oldest/.ready
-	$(OLDEST)/python $(PYTEST) $(wildcard $(COMPATIBILITY:%=tests/*/test_%.py)) -k 'not step_3000'
+	$(OLDEST)/python $(PYTEST) $(call tests_named,$(ON_PYTHON) $(ON_TORCH)) -k 'not step_3000'
+
+# Colab's Python and IPython, with a torch near its own. Needs micromamba on PATH.
+test-colab: .venv-colab/.ready
+	$(COLAB)/python $(PYTEST) $(call tests_named,$(ON_PYTHON) $(ON_IPYTHON) sandbox)
 
 .venv/.base: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -69,12 +79,13 @@ test-oldest: .venv-oldest/.ready
 
 .venv/.extras: .venv/.base
 	$(BIN)/python $(INSTALL) --editable '.[browser,stacks]'
-	$(BIN)/python -c 'import lightning, torchvision; from transformers import GPT2Model, Trainer'
+	$(BIN)/python -c 'import lightning, timm, torchvision; from transformers import GPT2Model, Trainer'
 	touch $@
 
-.venv-oldest/.ready: pyproject.toml
-	test -x $(OLDEST)/python || micromamba create --yes --quiet --override-channels \
-		--channel conda-forge --prefix $(CURDIR)/$(@D) pip python=3.10 'pytorch=2.6.*=cpu_generic*'
-	$(OLDEST)/python $(INSTALL) --editable '.[test]' 'ipython==7.34.0' 'ipykernel==6.17.1'
-	$(OLDEST)/python $(IMPORT_ONCE) && $(OLDEST)/python $(WARM_UP)
+.venv-oldest/.ready: VERSIONS := python=3.10 'pytorch=2.6.*=cpu_generic*'
+.venv-colab/.ready: VERSIONS := python=3.13 'pytorch=2.10.*=cpu_generic*'
+.venv-oldest/.ready .venv-colab/.ready: pyproject.toml
+	test -x $(@D)/bin/python || $(CONDA) --prefix $(CURDIR)/$(@D) pip $(VERSIONS)
+	$(@D)/bin/python $(INSTALL) --editable '.[test]' $(OLD_SHELL)
+	$(@D)/bin/python $(IMPORT_ONCE) && $(@D)/bin/python $(WARM_UP)
 	touch $@
