@@ -1,8 +1,8 @@
 """Walks over an autograd graph that leave it as it was, and that cannot crash the kernel.
 
 In torch 2.13 and later, a node that Python has seen keeps its wrapper for life, and is then freed
-by recursion. About 40,000 of them along one chain overflow the stack. A carried state joins the
-graphs of many cells into one chain, so the limit is on all the living nodes that any walk has seen.
+by recursion. About 40,000 of them along one chain overflow a stack of 8 MB. A carried state joins
+the graphs of many cells into one chain, so the limit is on all the living nodes that walks saw.
 """
 
 from __future__ import annotations
@@ -18,9 +18,22 @@ from ipy_autograd.torch_compat.nodes import most_edges
 from ipy_autograd.torch_compat.private import is_accumulator, sequence_number
 from ipy_autograd.torch_compat.tensors import safe_getattr
 
-MOST_NODES = 10_000
+USUAL_STACK_BYTES, WINDOWS_STACK_BYTES = 8_000_000, 2_000_000
+
+
+def _stack_bytes() -> int:
+    """The size of the main thread's stack, up to the usual one."""
+    if sys.platform == "win32":
+        return WINDOWS_STACK_BYTES
+    import resource
+
+    size, _ = resource.getrlimit(resource.RLIMIT_STACK)
+    return size if 0 < size < USUAL_STACK_BYTES else USUAL_STACK_BYTES
+
+
+MOST_NODES = _stack_bytes() // 800
 # One walk leaves room for a later one on another graph.
-MOST_IN_A_WALK = 6_000
+MOST_IN_A_WALK = MOST_NODES * 3 // 5
 
 
 class _SeenNodes:

@@ -28,6 +28,8 @@ loss = torch.stack(states).sum()
 del states
 loss.backward()"""
 FREE = ["h = y = loss = None", "1 / 0", "gc.collect()"]
+WINDOWS_STACK = """import resource
+resource.setrlimit(resource.RLIMIT_STACK, (2_000_000, 2_000_000))"""
 SMALL_FAULT = "z = w.sigmoid()\nz *= 2\nz.sum().backward()"
 
 
@@ -37,6 +39,7 @@ SMALL_FAULT = "z = w.sigmoid()\nz *= 2\nz.sum().backward()"
         pytest.param([LATE_FAULT] * 16 + [EARLY_FAULT] * 20, id="first-cards"),
         pytest.param([f"{STEPS}\n%autograd why h"] * 20, id="why"),
         pytest.param([STACKED], id="one-stack"),
+        pytest.param([WINDOWS_STACK, *[f"{STEPS}\n%autograd why h"] * 6], id="small-stack"),
     ],
 )
 def test_the_kernel_lives_and_later_cards_are_whole(home, cells):
