@@ -16,6 +16,7 @@ DONATED_BUFFER = Kind(
         "`torch.compiler.reset()` and run the forward pass again.",
         "For a second derivative, call the model without `torch.compile`.",
     ),
+    at_raise=True,
 )
 
 CUDA_GRAPH_OUTPUT = Kind(
