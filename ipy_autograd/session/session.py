@@ -96,6 +96,11 @@ class Session:
             cell = next(reversed(self.record.cells.values()))
             self._stamps = weight_changes.stamps(cell.source, self.host.namespace)
 
+    @property
+    def has_leftovers(self) -> bool:
+        """Whether `after_cell` has anything to do."""
+        return bool(self._unclaimed) or self.traced_runs.has_trace
+
     def after_cell(self) -> None:
         self.traced_runs.finish()
         while self._unclaimed:

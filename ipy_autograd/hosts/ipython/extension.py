@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import sys
+from contextlib import nullcontext
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -234,14 +235,16 @@ class Extension:
             self._check.stop()
         return self._session.traced_runs.stop() or self._check is not None
 
-    @interrupts_held()
     def _clean_up(self) -> None:
-        if self._check:
-            self._check.finish()
-        self._check = self._error = None
-        self._is_in_cell = self._interrupted = False
-        self._interrupter.disarm()
-        self._session.after_cell()
+        # Holding interrupts would be a third of what we cost a healthy cell.
+        has_work = self._check or self._interrupted or self._session.has_leftovers
+        with interrupts_held() if has_work else nullcontext():
+            if self._check:
+                self._check.finish()
+            self._check = self._error = None
+            self._is_in_cell = self._interrupted = False
+            self._interrupter.disarm()
+            self._session.after_cell()
 
     def _explain(self) -> None:
         if self._enabled and not self._explained and self._error is not None and self._cell:

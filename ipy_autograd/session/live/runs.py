@@ -52,6 +52,10 @@ class TracedRuns:
         self._tracer: LiveTracer | None = None
         self.was_asked = False
 
+    @property
+    def has_trace(self) -> bool:
+        return self._tracer is not None
+
     def offer(self, cell: Cell, diagnosis: Diagnosis) -> None:
         """Trace the cell's next run unless its card has the line by then, and have it say so."""
         if diagnosis.report.findings[0].kind not in TRACEABLE:
