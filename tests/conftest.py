@@ -1,5 +1,6 @@
 """A real shell for each test. Only the worker is shared between tests, to keep it warm."""
 
+import atexit
 import json
 import os
 import pickle
@@ -99,6 +100,8 @@ def shell(tmp_path, tmp_path_factory, monkeypatch):
     random.seed(0)
     yield InteractiveShell.instance(config=config)
     ipy_autograd.unload_ipython_extension(InteractiveShell.instance())
+    # At exit IPython 7 collects garbage once for each shell, which would take minutes.
+    atexit.unregister(InteractiveShell.instance().atexit_operations)
     InteractiveShell.clear_instance()
     for name in ("last_type", "last_value", "last_traceback", "last_exc"):
         vars(sys).pop(name, None)
