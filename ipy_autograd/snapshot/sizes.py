@@ -41,6 +41,10 @@ def _bytes_gathered(value: Any) -> int:
     kind = type(value)
     if kind in (array, io.BytesIO):
         return sys.getsizeof(value)
+    if kind is io.StringIO and not value.closed:
+        position, length = value.tell(), value.seek(0, io.SEEK_END)
+        value.seek(position)
+        return length * GATHERED  # it holds four bytes for each character
     if kind in (torch.TypedStorage, torch.UntypedStorage):
         return value.nbytes()
     if str(kind.__module__).startswith("pandas.") and "Arrow" in kind.__name__:

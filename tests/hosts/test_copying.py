@@ -142,8 +142,11 @@ def test_an_image_that_is_not_read_yet_stays_so(nb):
     assert loaded["image"].getpixel((1, 1)) == 7
 
 
-def test_what_would_be_gathered_in_one_long_step_is_refused_before_it(nb):
-    nb.run(SETUP, "import numpy\nrows = numpy.broadcast_to(numpy.ones(1), 10**8)")
+@pytest.mark.parametrize(
+    "rows", ["numpy.broadcast_to(numpy.ones(1), 10**8)", "io.StringIO('a' * 10**8)"]
+)
+def test_what_would_be_gathered_in_one_long_step_is_refused_before_it(nb, rows):
+    nb.run(SETUP, f"import io, numpy\nrows = {rows}")
     copies, loaded = copies_of(nb, "rows, w", time_limit=6)
     assert copies.optional == {"rows"} and loaded["w"].requires_grad
 
