@@ -143,7 +143,7 @@ def test_an_image_that_is_not_read_yet_stays_so(nb):
 
 
 @pytest.mark.parametrize(
-    "rows", ["numpy.broadcast_to(numpy.ones(1), 10**8)", "io.StringIO('a' * 10**8)"]
+    "rows", ["numpy.broadcast_to(numpy.ones(1), 10**8)", "io.StringIO('a' * 15 * 10**7)"]
 )
 def test_what_would_be_gathered_in_one_long_step_is_refused_before_it(nb, rows):
     nb.run(SETUP, f"import io, numpy\nrows = {rows}")
