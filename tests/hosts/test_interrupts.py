@@ -24,6 +24,14 @@ prepare.{COPYING} = endless"""
 CALLBACKS = ("_before_cell", "_after_cell", "_handle")
 
 
+@pytest.fixture(autouse=True)
+def interrupts_on():
+    """A shell starts its background jobs with SIGINT ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 class StopAt:
     """Presses Stop at the start of the n-th function of ours that the callbacks call.
 
@@ -109,4 +117,6 @@ def test_in_a_kernel_stop_also_drops_the_cells_that_wait(client, tmp_path):
     client.parent.interrupt_kernel()
     stopped, dropped = (client.get_shell_msg(timeout=PATIENCE)["content"] for _ in sent)
     assert (stopped["ename"], dropped["status"]) == ("KeyboardInterrupt", "aborted")
+    # The kernel goes on dropping requests for a moment.
+    wait_until(lambda: client.execute("pass", reply=True)["content"]["status"] == "ok")
     assert Cards(client).run("print('ran' in globals(), x.grad)") == "False None\n"
