@@ -42,7 +42,7 @@ def job_of(case):
     """Run the notebook, and return the job that the extension would send to its worker."""
     jobs = []
 
-    def keep(session, diagnosis, request, snapshot, trusted):
+    def keep(session, diagnosis, request, snapshot, trusted, began):
         snapshot = snapshot or session.take_snapshot(request.cell)
         limits = session.settings.limits()
         jobs.append(Job(snapshot=snapshot, question=request.question, limits=limits))
