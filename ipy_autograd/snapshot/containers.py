@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import sys
 import time
-from collections import OrderedDict, defaultdict, deque
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import islice
@@ -20,11 +20,11 @@ from ipy_autograd.model.message import Message
 from ipy_autograd.snapshot import sizes
 from ipy_autograd.snapshot.budget import Budget, TooSlow
 from ipy_autograd.snapshot.copies import Copier
+from ipy_autograd.snapshot.raw import MAPPINGS
 from ipy_autograd.snapshot.storages import Recipe
 from ipy_autograd.snapshot.uncopied import Uncopied, pad
 from ipy_autograd.source.locator import Locator
 
-MAPPINGS = (dict, OrderedDict, defaultdict)
 TEXTS = (str, bytes, bytearray)
 SIZED = frozenset({list, tuple, set, frozenset, deque, *MAPPINGS, *TEXTS})
 LONG = 2000

@@ -27,7 +27,13 @@ from ipy_autograd.source.ownership import is_users_file
 from ipy_autograd.torch_compat.function_apply import function_of
 from ipy_autograd.torch_compat.placement import ACCELERATORS, device_in_kernel
 from ipy_autograd.torch_compat.private import hooks_of
-from ipy_autograd.torch_compat.tensors import gradient_of, is_tensor, is_trainable, safe_getattr
+from ipy_autograd.torch_compat.tensors import (
+    gradient_of,
+    is_tensor,
+    is_trainable,
+    is_wrapper,
+    safe_getattr,
+)
 from ipy_autograd.torch_compat.uncompiled import as_it_is, source_of_compiled
 
 FUNCTION_STATE = ("__defaults__", "__kwdefaults__", "__dict__", "__name__", "__qualname__")
@@ -252,7 +258,7 @@ def _library_of(function: FunctionType) -> str | None:
 
 def _is_special(tensor: Tensor) -> bool:
     """Quantised tensors and wrapper subclasses know best how they are stored."""
-    return tensor.is_quantized or type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__
+    return tensor.is_quantized or is_wrapper(tensor)
 
 
 def _cell(cell: CellType) -> Any:

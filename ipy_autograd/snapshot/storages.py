@@ -26,13 +26,10 @@ ByteRange = tuple[Any, int, int]  # a storage, and the first and last byte in us
 
 
 class Recipe:
-    """Pickles as whatever its function makes of its arguments."""
+    """A `Copier` pickles it as whatever its function makes of its arguments."""
 
     def __init__(self, reduced: Any) -> None:
         self.reduced = reduced
-
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        return self.reduced
 
 
 class Storages:

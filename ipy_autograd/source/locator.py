@@ -16,8 +16,9 @@ from ipy_autograd.source.text import Source
 Origin = tuple[Source, tuple[int, ...]]
 # A code object, the offset of an instruction in it, and its line.
 Point = tuple[CodeType, int, int]
-# How the file names begin that %time, %prun and %timeit give to the code of any cell.
-SHARED_NAMES = ("<timed", "<string>", "<magic-timeit>")
+# How the file name begins that each of these magics gives to the code of any cell.
+MAGIC_OF_NAME = {"<timed": "%time", "<string>": "%prun", "<magic-timeit>": "%timeit"}
+SHARED_NAMES = tuple(MAGIC_OF_NAME)
 
 
 def read_source(path: str) -> Source | None:

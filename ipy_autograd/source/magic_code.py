@@ -9,17 +9,17 @@ import ast
 import re
 from types import CodeType
 
-from ipy_autograd.source.locator import Origin
+from ipy_autograd.source.locator import MAGIC_OF_NAME, Origin
 from ipy_autograd.source.text import Source
 
-MAGICS = {"<timed": "%time", "<string>": "%prun", "<magic-timeit>": "%timeit"}
 # What IPython adds to the names that were typed.
 ADDED = {"get_ipython", "run_line_magic", "system", "getoutput"}
 
 
 def origin_in(source: Source, code: CodeType) -> Origin | None:
     """Returns the code's lines in this cell, or None if it is not from there."""
-    magic = next(magic for name, magic in MAGICS.items() if code.co_filename.startswith(name))
+    path = code.co_filename
+    magic = next(magic for name, magic in MAGIC_OF_NAME.items() if path.startswith(name))
     if magic not in source.typed:
         return None
     if not re.search(rf"^\s*%{magic}\b", source.typed, re.MULTILINE):

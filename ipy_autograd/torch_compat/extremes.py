@@ -6,13 +6,12 @@ import torch
 from torch import Tensor
 
 from ipy_autograd.torch_compat import dispatch, private
-from ipy_autograd.torch_compat.tensors import dense, safe_getattr
+from ipy_autograd.torch_compat.tensors import dense, is_wrapper, safe_getattr
 
 
 def has_numbers(tensor: Tensor) -> bool:
     """Whether its numbers can be read now, without running any code of a subclass."""
-    is_wrapper = type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__
-    if is_wrapper or private.is_transforming():
+    if is_wrapper(tensor) or private.is_transforming():
         return False
     if safe_getattr(tensor, "is_meta") or safe_getattr(tensor, "is_nested"):
         return False

@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ipy_autograd.torch_compat.private import unobserved
+
 MARK = "ipy_autograd_device"
 HOST = torch.device("cpu")
 ACCELERATORS = ("cuda", "mps", "xpu")
@@ -21,7 +23,7 @@ def is_on_accelerator(tensor: Tensor | None) -> bool:
     """Answers for the kernel's tensors and for the worker's."""
     if tensor is None:
         return False
-    with torch._C.DisableTorchFunction():
+    with unobserved():
         return (device_of(tensor) or tensor.device).type in ACCELERATORS
 
 
@@ -36,7 +38,7 @@ def share_memory(one: Tensor, other: Tensor) -> bool:
 
 def _storage_of(tensor: Tensor) -> Any:
     """None for lazy tensors, and for others that have neither a storage nor one of values."""
-    with torch._C.DisableTorchFunction():
+    with unobserved():
         while torch._C._functorch.is_functorch_wrapped_tensor(tensor):
             tensor = torch._C._functorch.get_unwrapped(tensor)
         try:

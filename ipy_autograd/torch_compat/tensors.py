@@ -19,6 +19,11 @@ def is_tensor(value: object) -> bool:
     return issubclass(type(value), Tensor)
 
 
+def is_wrapper(tensor: Tensor) -> bool:
+    """Whether its class carries out each operator itself."""
+    return type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__
+
+
 def safe_getattr(tensor: Tensor, attribute: str, default: Any = None) -> Any:
     """An attribute or method of the base class, whatever a subclass makes of it."""
     with unobserved():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_right
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -42,6 +43,17 @@ def fingerprint(tensor: Tensor) -> Tensor:
         return torch.cat([flat[::width], means, flat[whole:]]).cpu()
 
 
+def run_and_record_end(trace: Trace, event: Backward, call: Callable[[], Any]) -> Any:
+    """The backward ends as `finished`, or as the call at which the trace `failed`."""
+    try:
+        result = call()
+    except Exception:
+        trace.failed = event.operation
+        raise
+    event.finished = True
+    return result
+
+
 class BackwardWatch:
     def __init__(
         self, trace: Trace, tensor_table: TensorTable, nans: bool, audit: Any, fingerprinted: int
@@ -62,14 +74,9 @@ class BackwardWatch:
             torch.set_anomaly_enabled(False)  # it would stop the pass before the trail ends
             _NanTrail(event, trace).follow(roots)
         call = partial(func, *args, **kwargs)
-        try:
-            if self._audit is None:
-                result = call()
-            else:
-                result = self._audit.backward(call, roots, _seeds(len(roots), args, kwargs))
-        except Exception:
-            trace.failed = operation
-            raise
+        if self._audit is not None:
+            call = partial(self._audit.backward, call, roots, _seeds(len(roots), args, kwargs))
+        result = run_and_record_end(trace, event, call)
         self._note_gradients(event, before)
         return result
 
@@ -89,7 +96,6 @@ class BackwardWatch:
                 leaf.grad = gradient
 
     def _note_gradients(self, event: Backward, before: dict[int, tuple[Any, Any]]) -> None:
-        event.finished = True
         for key, (old, version) in before.items():
             gradient, now = _stamp(self._trace.leaves[key])
             if gradient is None or gradient is old and now == version or is_blank(gradient):

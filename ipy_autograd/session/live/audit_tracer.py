@@ -5,6 +5,7 @@ from __future__ import annotations
 import weakref
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -17,7 +18,7 @@ from ipy_autograd.source.locator import Locator
 from ipy_autograd.torch_compat import dispatch, private
 from ipy_autograd.torch_compat.extremes import extremes, has_numbers
 from ipy_autograd.torch_compat.tensors import gradient_of, parameters_of, safe_getattr
-from ipy_autograd.trace.backwards import fingerprint
+from ipy_autograd.trace.backwards import fingerprint, run_and_record_end
 from ipy_autograd.trace.events import Backward, Operation, Step, Trace
 from ipy_autograd.trace.tracer import Watch
 
@@ -76,12 +77,7 @@ class AuditTracer(KernelTracer):
             losses = tuple(fingerprint(root) for root in roots if has_numbers(root))
         event = Backward(operation, operation.inputs, losses, carried)
         self.trace.backwards.append(event)
-        try:
-            result = func(*args, **kwargs)
-        except Exception:
-            self.trace.failed = operation
-            raise
-        event.finished = True
+        result = run_and_record_end(self.trace, event, partial(func, *args, **kwargs))
         for leaf, stamp in before.items():
             gradient = _gradient(leaf)
             if gradient is not None and not _is_unchanged(gradient, stamp):

@@ -6,6 +6,7 @@ import sys
 import weakref
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from types import FrameType
 from typing import Any
 
@@ -17,6 +18,7 @@ from ipy_autograd.session.live.window import Window
 from ipy_autograd.source.locator import Locator
 from ipy_autograd.torch_compat import private
 from ipy_autograd.torch_compat.tensors import gradient_of, parameters_of, safe_getattr, tensors_in
+from ipy_autograd.trace.backwards import run_and_record_end
 from ipy_autograd.trace.events import Backward, Step, Trace
 from ipy_autograd.trace.tracer import Watch
 
@@ -54,12 +56,7 @@ class LiveTracer(KernelTracer):
         before = self._gradients()
         event = Backward(operation, operation.inputs, losses=(), carried=set(before))
         self.trace.backwards.append(event)
-        try:
-            result = func(*args, **kwargs)
-        except Exception:
-            self.trace.failed = operation
-            raise
-        event.finished = True
+        result = run_and_record_end(self.trace, event, partial(func, *args, **kwargs))
         event.received = {key for key, now in self._gradients().items() if now != before.get(key)}
         return result
 

@@ -14,6 +14,7 @@ from torch import Tensor
 from ipy_autograd.boundary import own_errors_escape
 from ipy_autograd.torch_compat import private
 from ipy_autograd.torch_compat.dispatch import DispatchMode, schema_of, unobserved
+from ipy_autograd.torch_compat.tensors import is_wrapper
 from ipy_autograd.trace.gradient_checks import Uncheckable
 
 from .calls import try_call
@@ -234,7 +235,7 @@ def is_plain(tensor: Tensor) -> bool:
         and tensor.is_cpu
         and not tensor.is_nested
         and not tensor._is_zerotensor()
-        and type(tensor).__torch_dispatch__ is Tensor.__torch_dispatch__
+        and not is_wrapper(tensor)
     )
 
 

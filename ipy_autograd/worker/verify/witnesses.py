@@ -19,8 +19,15 @@ GRADIENTS = frozenset({Aspect.GRADIENT, Aspect.LEFT_GRADIENT})
 VALUES = frozenset({Aspect.VALUE, Aspect.BUFFER, Aspect.MISSING_PART})
 # These change no number, or follow from a change that another aspect would show.
 HARMLESS = frozenset(
-    {Aspect.LOOP_VARIABLE, Aspect.UNWRITTEN, Aspect.RESHAPED, Aspect.TRACKED, Aspect.BECOMES_LEAF}
-) | {Aspect.MOVED}
+    {
+        Aspect.LOOP_VARIABLE,
+        Aspect.UNWRITTEN,
+        Aspect.RESHAPED,
+        Aspect.MOVED,
+        Aspect.TRACKED,
+        Aspect.BECOMES_LEAF,
+    }
+)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from ipy_autograd.snapshot.accelerator import Accelerator
 from ipy_autograd.torch_compat import device_patches, placement
 from ipy_autograd.torch_compat.tensors import map_tensors
-from ipy_autograd.worker.replay.devices.naming import alias_of, device_named
+from ipy_autograd.worker.replay.devices.naming import alias_of, device_named, host_type
 
 COMMANDS = (
     *("init", "synchronize", "empty_cache", "ipc_collect", "set_device", "set_device_index"),
@@ -93,7 +93,6 @@ def _answers(gpu: Accelerator) -> dict[str, Any]:
     state = torch.zeros(16, dtype=torch.uint8)
     values: dict[str, Any] = {
         "is_available": True,
-        "is_bf16_supported": True,
         "is_current_stream_capturing": False,
         "current_accelerator": torch.device(gpu.kind),
         "device_count": gpu.count,
@@ -143,9 +142,9 @@ def _tensor_types() -> dict[str, Any]:
 
 
 def _set_default_type(set_type: Callable[[Any], None], given: Any) -> None:
-    name = given if isinstance(given, str) else f"{given.__module__}.{given.__name__}"
-    set_type(name.replace(".cuda.", "."))
-    torch.set_default_device("cuda" if ".cuda." in name else None)
+    name, on_gpu = host_type(given)
+    set_type(name)
+    torch.set_default_device("cuda" if on_gpu else None)
 
 
 class _GeneratorType(type(torch.Generator)):  # type: ignore[misc]

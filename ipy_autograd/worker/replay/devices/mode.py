@@ -88,7 +88,7 @@ class OnCpu(TorchFunctionMode):
         return self._compute(name, func, args, kwargs)
 
     def _answer(self, name: str, func: Any, tensor: Tensor) -> Any:
-        device = device_of(tensor) or self._unseen
+        device = self._where(tensor)
         if device == HOST or safe_getattr(tensor, "is_meta"):
             return func(tensor)
         caller = _caller()

@@ -11,6 +11,7 @@ from torch.autograd.graph import increment_version
 
 from ipy_autograd.torch_compat import hollow, private
 from ipy_autograd.torch_compat.dispatch import DispatchMode
+from ipy_autograd.torch_compat.tensors import is_wrapper
 from ipy_autograd.worker.replay.shapes.layouts import results_of
 from ipy_autograd.worker.replay.shapes.numbering import terms_of, update_statistics
 from ipy_autograd.worker.replay.shapes.operators import COPIES, LOOKUPS, READS, Call, describe, thaw
@@ -130,8 +131,7 @@ def _computed(call: Call) -> Any:
 
 
 def _is_plain(tensor: Tensor) -> bool:
-    is_wrapper = type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__
-    return tensor.layout == torch.strided and not tensor.is_nested and not is_wrapper
+    return tensor.layout == torch.strided and not tensor.is_nested and not is_wrapper(tensor)
 
 
 def _count_writes(call: Call) -> None:
