@@ -186,7 +186,7 @@ def unguarded(nb, unguarded_workers, monkeypatch):
 def verdicts(nb, tmp_path_factory):
     """Puts rewrites of our own to the verifier, in place of a rule's."""
 
-    def put(cells, *rewrites, on_shapes=False):
+    def put(cells, *rewrites, on_shapes=False, with_effects=False):
         session = Session.current
         session.settings.time_limit = 0
         assert not nb.run(*cells).success
@@ -196,7 +196,9 @@ def verdicts(nb, tmp_path_factory):
         driver = Path(__file__).parent / "verifier" / "try_fixes.py"
         command = [sys.executable, driver, tmp_path_factory.mktemp("scratch")]
         done = subprocess.run(
-            command, input=pickle.dumps((job, rewrites, on_shapes)), capture_output=True
+            command,
+            input=pickle.dumps((job, rewrites, on_shapes, with_effects)),
+            capture_output=True,
         )
         assert done.returncode == 0, done.stderr.decode()
         return json.loads(done.stdout.splitlines()[-1])  # the cells may print

@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from emulated_gpu import emulated
 from pretend_gpu import any_gpu
 
 from ipy_autograd.session.postmortem.failing_node import STALE
@@ -87,6 +88,30 @@ def test_a_leaf_of_an_earlier_cell_is_lost_in_a_move_too(gpu):
     assert (gpu.finding.kind, gpu.finding.culprit.cell) == ("non-leaf-optimizer", 3)
 
 
+def test_a_leaf_that_is_lost_in_a_move_is_flagged_after_the_move(gpu):
+    gpu.run("v = torch.ones(2, requires_grad=True).cuda()\nv.sum().backward()\nv.grad.norm()")
+    assert (gpu.finding.kind, gpu.finding.culprit.line) == ("grad-none", 1)
+    assert gpu.fix.edits[0].source.startswith("v = torch.ones(2).cuda().requires_grad_()")
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="the kernel would report its real GPU")
+@pytest.mark.parametrize(
+    ("kind", "moves"),
+    [
+        ("mps", "net.to('mps')\nx = x.to(device='mps', dtype=torch.float32)"),
+        ("cuda", "gpu = torch.device('cuda:1')\nnet.to(gpu)\nx = torch.ones(3, device=gpu)"),
+        ("cuda", "net.to(0)\nx = x.to(0)"),
+    ],
+    ids=["mps", "second-gpu", "by-number"],
+)
+def test_code_for_a_device_that_the_stand_in_lacks_replays(nb, kind, moves):
+    nb.run(START)
+    with emulated(kind, count=2):
+        nb.run(f"{moves}\n{FAULT}")
+        assert nb.fix
+    assert "The replay ran on the CPU." in nb.report.notes
+
+
 def test_a_move_to_where_a_tensor_is_keeps_the_leaf(gpu):
     step = "v = w.to(device)\n(v * 2).sum().backward()\ntorch.optim.SGD([v], lr=1).step()"
     gpu.run("w = torch.ones(2, device=device, requires_grad=True)", f"%%gradcheck\n{step}")
@@ -134,6 +159,15 @@ def test_a_fix_that_mixes_devices_is_refuted(gpu, verdicts):
     )
     assert right == "verified"
     assert wrong.startswith("refuted") and "on the same device" in wrong
+
+
+def test_a_fix_that_leaves_a_tensor_on_the_host_says_so(gpu, verdicts):
+    (moved,) = verdicts(
+        ["h = net(x).sigmoid()\nh += 1\nh.sum().backward()"],
+        (2, "h += 1", "h = h.cpu() + 1"),
+        with_effects=True,
+    )
+    assert moved == "verified The device differs for `h`."
 
 
 @needs_real_gpu

@@ -1,15 +1,12 @@
 """Trainers that look for a GPU by themselves."""
 
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import pytest
 import torch
+from emulated_gpu import emulated
 from test_stacks import BY_TRAINER, FIT, GAN, GPT, LIGHTNING, RATER, SCALED, TEXTS
-
-from ipy_autograd.snapshot.accelerator import Accelerator
-from ipy_autograd.worker.replay.devices.backend import backend_of
-from ipy_autograd.worker.replay.devices.mode import OnCpu
 
 pytestmark = pytest.mark.stacks
 
@@ -29,19 +26,11 @@ ON_GPU = {
 }
 
 
-@contextmanager
-def emulated():
-    """These libraries ask more of CUDA than `pretend_gpu` answers."""
-    gpu = Accelerator(kind="cuda")
-    mode = OnCpu(gpu, lambda frame: frame.f_globals["__name__"] == "__main__", lambda name: True)
-    with backend_of(gpu), mode.running():
-        yield
-
-
 @pytest.mark.parametrize("name", ON_GPU)
 def test_a_fault_in_mixed_precision_training_is_mended(nb, name):
     nb.shell.kernel = SimpleNamespace(_allow_stdin=True)
     before, last = ON_GPU[name]
+    # These libraries ask more of CUDA than `pretend_gpu` answers.
     with nullcontext() if torch.cuda.is_available() else emulated():
         for cell in before:
             nb.run(cell).raise_error()

@@ -1,13 +1,8 @@
 """The worker's emulation of a GPU gives what CUDA gives. A machine with CUDA checks the table."""
 
-from contextlib import ExitStack, contextmanager
-
 import pytest
 import torch
-
-from ipy_autograd.snapshot.accelerator import Accelerator
-from ipy_autograd.worker.replay.devices.backend import backend_of
-from ipy_autograd.worker.replay.devices.mode import OnCpu
+from emulated_gpu import emulated
 
 SETUP = """
 import copy, io
@@ -140,18 +135,8 @@ TABLE = [
 ]
 
 
-@contextmanager
-def emulated():
-    gpu = Accelerator(kind="cuda")
-    mode = OnCpu(gpu, lambda frame: frame.f_code.co_filename == "<string>", lambda name: True)
-    with ExitStack() as stack:
-        stack.enter_context(backend_of(gpu))
-        stack.enter_context(mode.running())
-        yield
-
-
 def outcome(code):
-    namespace = {}
+    namespace = {"__name__": "__main__"}
     statements, _, last = code.replace("; ", "\n").rpartition("\n")
     try:
         exec(SETUP + statements, namespace)

@@ -1,7 +1,8 @@
 """Puts given rewrites to the verifier, in a process of its own, as the worker would.
 
-Reads a pickled job, a list of (cell, old text, new text, ...) and whether to go by shapes. Prints
-each one's verdict and its reason. Each is given the goal of the rule's first candidate.
+Reads a pickled job, a list of (cell, old text, new text, ...), whether to go by shapes and whether
+to list effects. Prints each one's verdict and its reason. Each is given the goal of the rule's
+first candidate.
 """
 
 import json
@@ -26,7 +27,7 @@ from ipy_autograd.worker.verify.search import Search
 from ipy_autograd.worker.verify.verdict import Verified
 
 
-def verdicts(job, rewrites, on_shapes, sandbox):
+def verdicts(job, rewrites, on_shapes, with_effects, sandbox):
     run = Runner(job, sandbox, time.monotonic() + 300, lambda *count: None, lambda: None)
     scope = ReplayScope(job.program, job.plan, job.copies.graphs, frozenset(), wide=True)
     fidelity = Fidelity.SHAPES if on_shapes else Fidelity.VALUES
@@ -48,7 +49,8 @@ def verdicts(job, rewrites, on_shapes, sandbox):
         if first.chain[-1].after.changes_from(job.program) != as_given:
             yield "mended"
         elif isinstance(first.verdict, Verified):
-            yield "verified"
+            effects = first.verdict.effects if with_effects else ()
+            yield " ".join(["verified", *map(str, effects)])
         else:
             yield f"{type(first.verdict).__name__.lower()}: {first.verdict.reason}"
 
