@@ -6,7 +6,9 @@ from ipy_autograd.model.report import (
     GradientRow,
     GraphStep,
     Location,
+    Patch,
     Report,
+    Setting,
     SourceEdit,
     TensorFacts,
 )
@@ -17,7 +19,9 @@ __all__ = [
     "GradientRow",
     "GraphStep",
     "Location",
+    "Patch",
     "Report",
+    "Setting",
     "SourceEdit",
     "TensorFacts",
 ]

@@ -53,11 +53,40 @@ class SourceEdit:
     before: str
 
 
+@dataclass(frozen=True, kw_only=True)
+class Setting:
+    """A plain attribute of a live object, such as `model.act.inplace`, and its two values."""
+
+    path: str
+    before: bool | int | float | str | None
+    after: bool | int | float | str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Patch:
+    """The plan of `%autograd patch`, or the `refusal` that says why there is none.
+
+    `edits` are to the text that the live functions came from. The tensors at the `detached` paths
+    lose an old graph. `changes` puts all that into words, and `check` says how it was tested.
+    `rerun` holds the cells that are left to run, with their own edits in.
+    """
+
+    edits: tuple[SourceEdit, ...] = ()
+    settings: tuple[Setting, ...] = ()
+    detached: tuple[str, ...] = ()
+    changes: tuple[str, ...] = ()
+    check: str | None = None
+    rerun: tuple[int, ...] = ()
+    refusal: str | None = None
+
+
 @dataclass(frozen=True)
 class Fix:
     """`checks` says what was compared; `reason` says why a fix is unverified.
 
-    `effects` lists the measured changes in behaviour that the fix brings.
+    `effects` lists the measured changes in behaviour that the fix brings. `rerun` is in the order
+    to run, and ends with the failing cell. There is no `patch` where it would spare no cell, and
+    there are no `edits` where the notebook's text is right and only a live object is outdated.
     """
 
     title: str
@@ -69,6 +98,7 @@ class Fix:
     rerun: tuple[int, ...] = ()
     resets: tuple[str, ...] = ()
     effects: tuple[str, ...] = ()
+    patch: Patch | None = None
 
 
 @dataclass(frozen=True)
