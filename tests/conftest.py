@@ -38,11 +38,12 @@ class Notebook:
     def __getitem__(self, name):
         return self.shell.user_ns[name]
 
-    def run(self, *cells):
-        """Run the cells in order; return the result of the last."""
+    def run(self, *cells, cell_id=None):
+        """Run the cells in order; return the result of the last. IPython 7 knows no cell ids."""
+        identity = {"cell_id": cell_id} if cell_id else {}
         for cell in cells:
             self.cells[self.shell.execution_count] = cell
-            result = self.shell.run_cell(cell, store_history=True)
+            result = self.shell.run_cell(cell, store_history=True, **identity)
             raise_what_a_callback_raised()
         return result
 

@@ -16,9 +16,11 @@ from ipy_autograd.model.notes import (
     WeightsChanged,
 )
 from ipy_autograd.model.report import Finding, Report
+from ipy_autograd.session.current_report import CurrentText
 from ipy_autograd.session.host import Show
 from ipy_autograd.session.summary import summary_of
 from ipy_autograd.snapshot.job import REPLAYING, Answer, AuditQuestion, Question
+from ipy_autograd.snapshot.patch.summary import untested
 
 
 class Diagnosis:
@@ -28,8 +30,14 @@ class Diagnosis:
     """
 
     def __init__(
-        self, first: Answer, question: Question, show: Show, cell_ids: tuple[tuple[int, str], ...]
+        self,
+        first: Answer,
+        question: Question,
+        show: Show,
+        cell_ids: tuple[tuple[int, str], ...],
+        current_text: CurrentText | None = None,
     ) -> None:
+        self._current_text = current_text
         self.first, self._question, self._show, self._cell_ids = first, question, show, cell_ids
         self._first_findings = first.findings or ()
         self.advice: Message | None = None
@@ -99,11 +107,13 @@ class Diagnosis:
         if self.advice and is_time_to_advise and not findings[0].culprit:
             notes.append(self.advice)
         report = Report(
-            findings=findings,
+            findings=findings if answer.progress else tuple(map(_with_patches, findings)),
             notes=tuple(dict.fromkeys(map(str, notes))),
             progress=str(answer.progress) if answer.progress else None,
             cell_ids=self._cell_ids,
         )
+        if self._current_text:
+            report = self._current_text.of(report)
         if not isinstance(self._question, AuditQuestion):
             return report
         rows = with_comparisons(self.first.gradients, answer.gradients)
@@ -125,6 +135,12 @@ class Diagnosis:
         if isinstance(note, CulpritFromLiveTrace) and answer.findings:
             return str(answer.findings[0].culprit) == str(self._first_findings[0].culprit)
         return True
+
+
+def _with_patches(finding: Finding) -> Finding:
+    """A fix that no worker has planned a patch for may still have a plain one."""
+    fixes = (replace(fix, patch=fix.patch or untested(fix)) for fix in finding.fixes)
+    return replace(finding, fixes=tuple(fixes))
 
 
 def _with_unreproduced(answer: Answer, seen: tuple[Finding, ...]) -> Answer:

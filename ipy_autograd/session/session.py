@@ -14,9 +14,10 @@ from ipy_autograd.model.message import message
 from ipy_autograd.model.notes import CulpritFromLiveTrace, Note
 from ipy_autograd.model.report import Finding, Report
 from ipy_autograd.session import folders
+from ipy_autograd.session.current_report import CurrentText
 from ipy_autograd.session.diagnosis import Diagnosis
 from ipy_autograd.session.failure import Failure
-from ipy_autograd.session.host import Host
+from ipy_autograd.session.host import Host, Show
 from ipy_autograd.session.live.runs import TracedRuns
 from ipy_autograd.snapshot.budget import seconds_allowed
 from ipy_autograd.snapshot.job import Answer, ErrorQuestion, Job, Question, Snapshot
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
     from ipy_autograd.session.job_queue import JobQueue
     from ipy_autograd.session.process import Worker
     from ipy_autograd.session.weight_changes import Stamps
+
+REMEMBERED_CARDS = 100
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +47,7 @@ class Session:
         self.host, self.record, self.settings = host, host.record, host.settings
         self.traced_runs = TracedRuns(self.record)
         self.diagnosis: Diagnosis | None = None
+        self.cards: dict[int, Diagnosis] = {}  # by the count of their cell
         self._unfinished: list[Diagnosis] = []
         self._unclaimed: set[Path] = set()  # folders of snapshots that no job has taken
         self._latest: _Request | None = None
@@ -129,11 +133,25 @@ class Session:
         self, new: tuple[Finding, ...], of_the_cell: tuple[Finding, ...], notes: tuple[Note, ...]
     ) -> None:
         """Show a card of the `new` findings. The latest report has all those of the cell."""
-        ids, question = self.record.cell_ids(), ErrorQuestion(kind=new[0].kind, raised_at=None)
-        show = self.host.show_while_running
-        self.diagnosis = Diagnosis(Answer(findings=of_the_cell, notes=notes), question, show, ids)
+        question = ErrorQuestion(kind=new[0].kind, raised_at=None)
+        first, cell = Answer(findings=of_the_cell, notes=notes), next(reversed(self.record.cells))
+        report = self._new_diagnosis(first, cell, question, self.host.show_while_running).report
         self._latest = None
-        show(replace(self.diagnosis.report, findings=new))
+        patchable = next((finding for finding in report.findings if finding.fixes), None)
+        shown = (
+            now if now is patchable else _without_patches(now)
+            for then, now in zip(of_the_cell, report.findings)
+            if then in new
+        )
+        self.host.show_while_running(replace(report, findings=tuple(shown)))
+
+    def _new_diagnosis(self, first: Answer, cell: int, question: Question, show: Show) -> Diagnosis:
+        current_text = CurrentText(self.record, self.host.namespace)
+        self.diagnosis = Diagnosis(first, question, show, self.record.cell_ids(), current_text)
+        self.cards[cell] = self.diagnosis
+        if len(self.cards) > REMEMBERED_CARDS:
+            del self.cards[min(self.cards)]
+        return self.diagnosis
 
     def verify_again(self) -> bool:
         """Replay the latest diagnosed cell from today's state. Returns whether there is one."""
@@ -158,8 +176,7 @@ class Session:
         """
         began = began or time.monotonic()
         self._latest = _Request(first=first, cell=cell, question=question)
-        diagnosis = Diagnosis(first, question, self.host.new_card(), self.record.cell_ids())
-        self.diagnosis = diagnosis
+        diagnosis = self._new_diagnosis(first, cell.count, question, self.host.new_card())
         if not question.can_be_replayed:
             diagnosis.conclude()
             return
@@ -223,3 +240,8 @@ class Session:
         self._unfinished = [*self.unfinished, diagnosis]
         verification.start(copying_took=time.monotonic() - began)
         self._unclaimed.remove(folders.folder_of(snapshot))
+
+
+def _without_patches(finding: Finding) -> Finding:
+    """`%autograd patch` takes the fixes of a cell's first finding alone."""
+    return replace(finding, fixes=tuple(replace(fix, patch=None) for fix in finding.fixes))

@@ -22,6 +22,7 @@ from ipy_autograd.snapshot.budget import Budget
 from ipy_autograd.snapshot.libraries import package_of
 from ipy_autograd.snapshot.storages import Recipe, Storages
 from ipy_autograd.snapshot.uncopied import Uncopied
+from ipy_autograd.source.code_objects import last_column
 from ipy_autograd.source.locator import Locator
 from ipy_autograd.source.ownership import is_users_file
 from ipy_autograd.torch_compat.function_apply import function_of
@@ -231,15 +232,16 @@ class Copier(cloudpickle.Pickler):
 
     def _tensor(self, tensor: Tensor) -> Any:
         inference, trainable = bool(safe_getattr(tensor, "is_inference")), is_trainable(tensor)
-        if inference or (safe_getattr(tensor, "requires_grad") and not trainable):
-            self.found.has_graph = True
+        has_graph = bool(safe_getattr(tensor, "requires_grad")) and not trainable
+        self.found.has_graph |= inference or has_graph
         if nn.parameter.is_lazy(tensor) or safe_getattr(tensor, "is_nested") or _is_special(tensor):
             if raw.has_foreign_hooks(type(tensor)):
                 return self._leave_out(message("a `{kind}`", kind=type(tensor).__name__))
             return NotImplemented
         device = device_in_kernel(tensor)
         self.moved |= device.type not in ("cpu", "meta")
-        arguments = type(tensor), self.storages.recipe(tensor), trainable, inference, device
+        flags = trainable, inference, has_graph
+        arguments = type(tensor), self.storages.recipe(tensor), *flags, device
         hooks = hooks_of(tensor) if trainable else []
         state = gradient_of(tensor) if trainable else None, hooks, vars(tensor)
         return restore.tensor, arguments, state, None, None, restore.set_tensor_state
@@ -270,9 +272,3 @@ def _cell(cell: CellType) -> Any:
 
 def _global_names(code: CodeType) -> list[str]:
     return list(cloudpickle.cloudpickle._extract_code_globals(code))
-
-
-def last_column(code: CodeType) -> int:
-    """Tells apart two lambdas on one line, where Python knows columns."""
-    positions = code.co_positions() if hasattr(code, "co_positions") else ()
-    return max((end or 0 for *_, end in positions), default=0)

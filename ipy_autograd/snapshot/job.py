@@ -13,6 +13,7 @@ from ipy_autograd.model.report import Finding, GradientRow, Location
 from ipy_autograd.model.settings import CheckOptions, Limits
 from ipy_autograd.source.plan import Plan
 from ipy_autograd.source.program import Program
+from ipy_autograd.source.text import Source
 
 if TYPE_CHECKING:
     from ipy_autograd.snapshot.accelerator import Accelerator
@@ -42,7 +43,7 @@ class Copies:
     `graphs` name values that lost their graph in copying, and `uncopied` maps those that could not
     be copied whole to the reason. A replay first tries to do without the parts that the `optional`
     ones lack. `oversized` are those that the copy limit kept out, which no trial may make again.
-    `stateful` names what training changes.
+    `stateful` names what holds weights or an optimizer, and `trained` those that training changed.
 
     `deferred_bytes` of large tensors are still in the kernel, where `send_values` writes them.
     With `is_large`, a replay starts on shapes.
@@ -55,6 +56,7 @@ class Copies:
     stateful: frozenset[str]
     modules: frozenset[str]
     moved_to_cpu: bool
+    trained: frozenset[str] = frozenset()
     oversized: frozenset[str] = frozenset()
     optional: frozenset[str] = frozenset()
     notes: tuple[Message, ...] = ()
@@ -65,10 +67,14 @@ class Copies:
 
 @dataclass(frozen=True, kw_only=True)
 class Snapshot:
-    """The user's program and values, frozen, with the surroundings that they ran in."""
+    """The user's program and values, frozen, with the surroundings that they ran in.
+
+    `current` holds the text that a cell has now, where it has been edited and run again.
+    """
 
     program: Program
     plan: Plan
+    current: dict[int, Source]
     copies: Copies
     working_folder: str
     import_path: tuple[str, ...]

@@ -17,12 +17,15 @@ from ipy_autograd.snapshot.budget import LEAST_S
 from ipy_autograd.snapshot.history import chosen_cells
 from ipy_autograd.snapshot.job import Snapshot
 from ipy_autograd.snapshot.libraries import libraries_used
-from ipy_autograd.snapshot.rationing import is_stateful, make_copies
+from ipy_autograd.snapshot.rationing import make_copies
+from ipy_autograd.snapshot.training import holders
 from ipy_autograd.source.locator import Locator, read_source
 from ipy_autograd.source.plan import Plan
 from ipy_autograd.source.program import Program
 from ipy_autograd.source.record import Record
+from ipy_autograd.source.revisions import Revision, Revisions
 from ipy_autograd.source.scripts import last_script
+from ipy_autograd.source.text import Key, Source
 from ipy_autograd.source.uses import uses_of
 from ipy_autograd.torch_compat.placement import default_device
 
@@ -39,12 +42,25 @@ def program_of(
     names = sorted((name for name, value in namespace.items() if value is torch), key=len)
     name = "torch" if "torch" in names else next(iter(names), None)
     cells = chosen_cells(record, last, int(CHARACTERS_PER_S * seconds))
-    return Program({n: record.cells[n].source for n in cells}, name)
+    sources: dict[Key, Source] = {n: record.cells[n].source for n in cells}
+    return Program(sources | record.patched_files(), name)
 
 
 def plan_of(record: Record, program: Program, last: int) -> Plan:
     uses = uses_of(source for key, source in program.sources.items() if isinstance(key, int))
-    return Plan(uses, last, record.superseded(), _repeats(record, last).intersection(uses))
+    failed = frozenset(n for n in uses if record.cells[n].failed)
+    repeats = _repeats(record, last).intersection(uses)
+    plan = Plan(uses, last, record.superseded(), repeats, failed)
+    for n, revision in _revised(record, plan).items():
+        is_same = revision.source.typed == program.sources[n].typed
+        if is_same and revision.count in uses and revision.count != last:
+            plan.twins[n] = revision.count
+    return plan
+
+
+def _revised(record: Record, plan: Plan) -> dict[int, Revision]:
+    revisions = Revisions(record)
+    return {n: revision for n in plan.everything if (revision := revisions.replacing(n))}
 
 
 def take_snapshot(
@@ -73,15 +89,19 @@ def take_snapshot(
     cells = [program.sources[n] for n in plan.everything]
     if (script := last_script(program.sources[last])) and (source := read_source(script.path)):
         cells.append(source)
-    bound = {name for cell in uses.values() for name in cell.binds}
+    stateful, trained = holders(namespace, plan)
     copies = replace(
         copies,
         modules=libraries_used(cells, copies.modules, end + LEAST_SHARE * seconds / 2),
-        stateful=frozenset(name for name in bound if is_stateful(namespace.get(name))),
+        stateful=stateful,
+        trained=trained,
     )
     return Snapshot(
         program=program,
         plan=plan,
+        current={
+            n: each.source for n, each in _revised(record, plan).items() if n not in plan.twins
+        },
         copies=copies,
         working_folder=os.getcwd(),
         import_path=tuple(sys.path),

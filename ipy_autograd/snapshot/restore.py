@@ -38,6 +38,7 @@ class Span(NamedTuple):
 
 
 MakeHollow = Callable[[int, int, torch.dtype, bool], Tensor]
+GiveGraph = Callable[[Tensor], Tensor]
 
 
 @dataclass
@@ -48,6 +49,7 @@ class _Loading:
     small: Any = None
     large: Any = None
     make_hollow: MakeHollow | None = None
+    give_graph: GiveGraph | None = None
     storages: dict[tuple[int, torch.dtype], Tensor] = field(default_factory=dict)
 
 
@@ -59,10 +61,12 @@ def load(
     namespace: dict[str, Any],
     find_code: Callable[[int, str, int, int], CodeType | None],
     make_hollow: MakeHollow | None = None,
+    give_graph: GiveGraph | None = None,
 ) -> ProcessState:
     """Fill a namespace with fresh copies. Returns the kernel's modes and generator states.
 
-    Large tensors get their numbers, unless there is a way to `make_hollow` ones.
+    Large tensors get their numbers, unless there is a way to `make_hollow` ones. A tensor that had
+    a graph comes without one, unless there is a way to `give_graph` to it.
     """
     global _loading
     with open(copies.path + SMALL, "rb") as file:
@@ -71,7 +75,7 @@ def load(
     small, large = _mapped(copies.path + SMALL)[start:], None
     if not make_hollow and any(span.is_large and not span.is_meta for span in spans.values()):
         large = _mapped(copies.path + LARGE)
-    _loading = _Loading(namespace, find_code, spans, small, large, make_hollow)
+    _loading = _Loading(namespace, find_code, spans, small, large, make_hollow, give_graph)
     # cloudpickle would hand out the last trial's classes again, with all that it did to them.
     cloudpickle.cloudpickle._DYNAMIC_CLASS_TRACKER_BY_ID.clear()
     namespace.update({name: Uncopied(reason) for name, reason in copies.uncopied.items()})
@@ -147,7 +151,12 @@ def _flat(key: int, dtype: torch.dtype, is_weight: bool) -> Tensor:
 
 
 def tensor(
-    kind: type[Tensor], data: Tensor, requires_grad: bool, inference: bool, device: torch.device
+    kind: type[Tensor],
+    data: Tensor,
+    requires_grad: bool,
+    inference: bool,
+    had_graph: bool,
+    device: torch.device,
 ) -> Tensor:
     if inference:
         with torch.inference_mode():
@@ -156,6 +165,8 @@ def tensor(
         placement.place(data, device)
     if inference:
         return data
+    if kind is Tensor and had_graph and _loading.give_graph:
+        return _loading.give_graph(data)
     if kind is Tensor:
         return data.requires_grad_(requires_grad)
     return Tensor._make_subclass(kind, data, requires_grad)

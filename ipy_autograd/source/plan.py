@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from ipy_autograd.source.program import Program
@@ -14,12 +14,17 @@ from ipy_autograd.source.uses import MODES, TRAINING, Uses
 @dataclass(frozen=True)
 class Plan:
     """`last` is the cell under diagnosis. Superseded runs count only for the names they bound,
-    and `repeats`, the earlier runs of the last cell, count for nothing."""
+    and `repeats`, the earlier runs of the last cell, count for nothing.
+
+    `twins` maps a run to the latest one of the same cell with the same text, which stands for it.
+    """
 
     uses: dict[int, Uses]
     last: int
     superseded: frozenset[int] = frozenset()
     repeats: frozenset[int] = frozenset()
+    failed: frozenset[int] = frozenset()
+    twins: dict[int, int] = field(default_factory=dict)
 
     def binder(self, name: str, before: int) -> int | None:
         return max((n for n in self._binders.get(name, ()) if n < before), default=None)
@@ -54,6 +59,7 @@ class Plan:
         """The edited cells, those that make the names in `remake`, what follows from them, and
         the last cell. Binding a `steady` name again gives no reason to run its readers."""
         chosen, remake, steady = {self.last, *edited}, set(remake), set(steady)
+        chosen |= {n for n in self.everything if self.twins.get(n) in chosen}
         while True:
             before = set(chosen)
             for n in before:
@@ -81,20 +87,20 @@ class Plan:
                 makers.add(maker)
         return makers
 
-    def trained(self, names: Iterable[str], rerun: Iterable[int]) -> tuple[str, ...]:
-        """Those of the names that a cell has trained and that the `rerun` cells make anew."""
-        training = [
-            (n, uses)
+    def stepped_on(self, name: str) -> bool:
+        """Whether a cell that ran to its end reads as if it trained what the name holds."""
+        maker = self.binder(name, self.last) or 0
+        return any(
+            {name, TRAINING} <= uses.changes
             for n, uses in self.uses.items()
-            if TRAINING in uses.changes and n != self.last
-        ]
-        return tuple(
-            name
-            for name in sorted(names)
-            if (maker := self.binder(name, self.last)) is not None
-            and maker in rerun
-            and any(n >= maker and name in uses.changes for n, uses in training)
+            if maker <= n < self.last and n not in self.failed
         )
+
+    def made_anew(self, names: Iterable[str], rerun: Iterable[int]) -> tuple[str, ...]:
+        """Those of the names that the `rerun` cells build again, or give a new part."""
+        uses = [self.uses[n] for n in rerun if n in self.uses]
+        built = {name for each in uses for name in (each.binds - each.reads) | each.equips}
+        return tuple(sorted(built.intersection(names)))
 
 
 def unchanged_functions(old: Program, new: Program, cells: Iterable[int]) -> set[str]:

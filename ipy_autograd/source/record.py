@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from types import CodeType
 
-from ipy_autograd.source.locator import SHARED_NAMES, Origin
+from ipy_autograd.source.locator import SHARED_NAMES, Origin, read_source
 from ipy_autograd.source.magic_code import origin_in
-from ipy_autograd.source.text import Source
+from ipy_autograd.source.text import Key, Source
 
 COUNTED_NAME = re.compile(r"<ipython-input-(\d+)-")
 
@@ -24,10 +24,17 @@ class Cell:
 
 
 class Record:
-    """`name_of` gives the file name under which the shell compiles a cell's text."""
+    """`name_of` gives the file name under which the shell compiles a cell's text.
 
-    def __init__(self, name_of: Callable[[str], str]) -> None:
+    `is_typing` tells whether a person enters the cells, and so may be revising earlier ones.
+    """
+
+    def __init__(
+        self, name_of: Callable[[str], str], is_typing: Callable[[], bool] = lambda: False
+    ) -> None:
         self.cells: dict[int, Cell] = {}
+        self.is_typing = is_typing
+        self._patched_files: dict[str, tuple[Source, Source]] = {}
         self._name_of = cache(name_of)
         self._by_name: dict[str, Origin | None] = {}
 
@@ -40,6 +47,23 @@ class Record:
         """Note the name of a magic's body that runs as a cell of its own, as under %%capture."""
         is_own = body.strip() in cell.source.typed.replace("\r\n", "\n")
         self._by_name[filename] = (cell.source, cell.source.reading.body) if is_own else None
+
+    def add_patch(self, filename: str, before: Source, after: Source) -> None:
+        """Note that the functions of a cell or file now run `after`, compiled as `filename`."""
+        self._by_name[filename] = after, tuple(range(1, len(after.reading.lines) + 1))
+        if isinstance(after.key, str):
+            on_disk, _ = self._patched_files.get(after.key, (before, after))
+            self._patched_files[after.key] = on_disk, after
+        elif after.key in self.cells:
+            self.cells[after.key] = replace(self.cells[after.key], source=after)
+
+    def patched_files(self) -> dict[Key, Source]:
+        """The text that runs in place of each patched file which has not been saved since."""
+        return {
+            path: patched
+            for path, (on_disk, patched) in self._patched_files.items()
+            if (now := read_source(path)) and now.typed == on_disk.typed
+        }
 
     def origin(self, code: CodeType) -> Origin | None:
         if code.co_filename.startswith(SHARED_NAMES):

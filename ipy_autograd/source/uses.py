@@ -13,7 +13,7 @@ from ipy_autograd.source.text import Source
 # Names that no program can bind, for state that has no name of its own.
 MODES, TRAINING = "<modes>", "<training>"
 SWITCHES = {"set_grad_enabled", "set_detect_anomaly", "set_default_dtype", "__enter__"}
-TRAINERS = {"step", "fit", "backward"}
+TRAINERS = {"step", "fit"}
 READERS = {"print", "len", "display", "type", "isinstance", "repr", "range", "id"}
 # Applying one of these a second time changes nothing.
 MOVES = {"to", "cuda", "cpu", "float", "double", "eval", "train", "requires_grad_"}
@@ -24,7 +24,8 @@ COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 class Uses:
     """`reads` holds only what the cell needs from before it, also through the functions it calls.
 
-    The cell uses up what it `deletes`, and what it `replaces` as in `x = x / 255`.
+    The cell uses up what it `deletes`, and what it `replaces` as in `x = x / 255`. It `equips` an
+    object with a new part that the notebook's own code builds, as in `model.head = Head()`.
     """
 
     reads: set[str] = field(default_factory=set)
@@ -34,6 +35,7 @@ class Uses:
     behind: set[str] = field(default_factory=set)  # what the names that it reads were made from
     deletes: set[str] = field(default_factory=set)
     replaces: set[str] = field(default_factory=set)
+    equips: set[str] = field(default_factory=set)
 
 
 def uses_of(cells: Iterable[Source]) -> dict[int, Uses]:
@@ -44,6 +46,8 @@ def uses_of(cells: Iterable[Source]) -> dict[int, Uses]:
 def free_names(node: ast.AST) -> set[str]:
     """The names that a node takes from the scope around it."""
     names = {name for child in ast.iter_child_nodes(node) for name in free_names(child)}
+    if _steps_by_hand(node):
+        names.add(TRAINING)
     if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Store):
         names.add(node.id)
     elif isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
@@ -60,6 +64,18 @@ def free_names(node: ast.AST) -> set[str]:
         shared = {name for n in inner if isinstance(n, ast.Global) for name in n.names}
         names = names - (local - shared) | free_names(node.args)
     return names
+
+
+def _steps_by_hand(node: ast.AST) -> bool:
+    """Whether the node writes something made from a `.grad` into a tensor."""
+    match node:
+        case ast.AugAssign(value=written) | ast.Assign([ast.Attribute(attr="data")], written):
+            pass
+        case ast.Call(ast.Attribute(attr="add_" | "sub_"), [written, *_]):
+            pass
+        case _:
+            return False
+    return any(getattr(part, "attr", None) == "grad" for part in ast.walk(written))
 
 
 def bound_names(node: ast.AST) -> set[str]:
@@ -82,6 +98,7 @@ class _Reader:
         self._calls_into: dict[str, set[str]] = {}  # globals that using the name may read
         self._made_from: dict[str, set[str]] = {}  # objects that the name may hold on to
         self._code: set[str] = set()  # modules, functions and classes: using them changes nothing
+        self._defined: set[str] = set()  # the notebook's own functions and classes
 
     def read(self, source: Source) -> Uses:
         if source.reading.timed_runs:  # what the body of %%timeit binds is local to it
@@ -135,6 +152,7 @@ class _Reader:
             for part in filter(None, (function.args, returns)):
                 self._uses.reads |= free_names(part) - bound
         self._define({node.name}, free_names(node), bound)
+        self._defined.add(node.name)
 
     def _define(self, names: set[str], calls_into: set[str], bound: set[str]) -> None:
         bound |= names
@@ -156,6 +174,9 @@ class _Reader:
         }
         if isinstance(node, ast.AugAssign):
             return
+        if isinstance(node, ast.Assign) and free_names(node.value) & self._defined:
+            parts = (target for target in node.targets if not isinstance(target, ast.Name))
+            self._uses.equips |= {name for part in parts for name in free_names(part)}
         if isinstance(node, ast.Delete):
             self._uses.deletes |= names - bound
         elif not _is_move(node):

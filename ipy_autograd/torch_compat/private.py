@@ -79,6 +79,11 @@ def negated_view(tensor: torch.Tensor) -> torch.Tensor:
     return torch._neg_view(tensor)
 
 
+def computed_alias(tensor: torch.Tensor) -> torch.Tensor:
+    """Returns a tensor on the same memory that has a grad_fn and is no view. Nothing is copied."""
+    return torch.ops.aten._unsafe_view(tensor, tensor.shape)
+
+
 def leave_function_mode(mode: Any) -> None:
     """Take a mode off the stack, also from under modes that the user has put on since."""
     above = []  # all of them, if the mode is not there

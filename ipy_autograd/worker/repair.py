@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from typing import NamedTuple
 
 from ipy_autograd.model.message import Message, message
 from ipy_autograd.model.report import Fix
@@ -12,8 +13,11 @@ from ipy_autograd.rules import registry
 from ipy_autograd.rules.candidate import Candidate
 from ipy_autograd.rules.fault import Fault
 from ipy_autograd.snapshot.job import Job
+from ipy_autograd.snapshot.patch.summary import spares_a_cell
 from ipy_autograd.source.program import Program
+from ipy_autograd.worker import current_text
 from ipy_autograd.worker.numeric.backward import Depth
+from ipy_autograd.worker.patch_plan import PatchPlanner
 from ipy_autograd.worker.replay.runner import Runner
 from ipy_autograd.worker.replay.scope import ReplayScope, observe
 from ipy_autograd.worker.replay.trial import Fidelity, Outcome, Trial, describe_error
@@ -26,10 +30,18 @@ from ipy_autograd.worker.verify.verdict import Refuted, Unverified, Verified
 # A loop runs on past the failing step for longer when its steps are cheap.
 CHEAP_STEP_S, MORE_CHEAP_STEPS, MORE_STEPS = 0.15, 24, 3
 LONG_TRACE = 20_000
-EDITS_A_FILE = "Edit the file yourself, then restart the kernel or reload the module."
 FRESH_START_ONLY = "It works from a fresh start, but not in this kernel as it stands."
 NO_TIME = message("there was no time to test it")
 Show = Callable[[tuple[Fix, ...], Message | None], None]
+
+
+class _Offer(NamedTuple):
+    """A fix to show, and how it was tested."""
+
+    fix: Fix
+    tested: Tested
+    scope: ReplayScope
+    base: Trial
 
 
 class Repair:
@@ -45,20 +57,21 @@ class Repair:
         if not faults or faults[0].severity == "note":
             return bool(faults)
         base = self._base(outcome)
-        fixes, seen = self._search(scope, base, Faulty(faults[0], outcome), shows_progress=True)
+        offers, seen = self._search(scope, base, Faulty(faults[0], outcome), shows_progress=True)
         verdicts = [each.verdict for each in seen]
         refusals = [verdict for verdict in verdicts if isinstance(verdict, Refuted)]
         # What random numbers refuted must not pass for want of the samples that would show it.
         has_difference = any(not refusal.raises for refusal in refusals)
         self.may_cut &= not has_difference
-        self._show(fixes, None)
+        self._show(_fixes(offers), None)
         has_clean_run = any(
             each.behaviour and not isinstance(each.verdict, Refuted) for each in seen
         )
         if seen and not has_clean_run and not self._job.check:
-            fixes = self._from_the_start(scope, base) or fixes
-        self._show(fixes, None if fixes else _none_passed(seen))
-        if fixes and fixes[0].status == "verified":
+            offers = self._from_the_start(scope, base) or offers
+        self._show(_fixes(offers), None if offers else _none_passed(seen))
+        self._show(tuple(map(self._with_patch, offers)), None)
+        if offers and offers[0].fix.status == "verified":
             return True
         wants_values = any(isinstance(v, Unverified) and v.needs_values for v in verdicts)
         wants_values |= has_difference or bool(refusals) and base.fidelity is Fidelity.CUT_BATCH
@@ -84,7 +97,7 @@ class Repair:
 
     def _search(
         self, scope: ReplayScope, base: Trial, faulty: Faulty, shows_progress: bool
-    ) -> tuple[tuple[Fix, ...], list[Tested]]:
+    ) -> tuple[list[_Offer], list[Tested]]:
         """The fixes to show, and all that were tried."""
 
         def trying(chain: Chain) -> None:
@@ -99,20 +112,28 @@ class Repair:
         search = Search(scope, base, self._run, self._job.check is not None, self._refuted, trying)
         choice = Choice(search)
         chosen = choice.among(search.results(faulty))
-        return tuple(self._judged(scope, base, each) for each in chosen), choice.seen
+        offers = [_Offer(self._judged(scope, base, each), each, scope, base) for each in chosen]
+        return offers, choice.seen
 
-    def _from_the_start(self, narrow: ReplayScope, base: Trial) -> tuple[Fix, ...]:
+    def _from_the_start(self, narrow: ReplayScope, base: Trial) -> list[_Offer]:
         """What the failure left behind, such as an old hook, may be all that defeats a fix."""
         wide = replace(narrow, wide=True)
         trial = replace(base, cells=wide.cells(base.program), fresh=True)
         if trial.cells == base.cells or self._reproduction.too_large(trial):
-            return ()
+            return []
         outcome = observe(trial, self._run)
         if self._reproduction.why_not_the_same(outcome):
-            return ()
+            return []
         if (fault := registry.diagnose(outcome.scene)) is None:
-            return ()
+            return []
         return self._search(wide, outcome.trial, Faulty(fault, outcome), shows_progress=False)[0]
+
+    def _with_patch(self, offer: _Offer) -> Fix:
+        fix, tested = offer.fix, offer.tested
+        if tested.behaviour is None or not spares_a_cell(fix):
+            return fix
+        planner = PatchPlanner(self._job, self._run, offer.scope, offer.base, tested, fix)
+        return replace(fix, patch=planner.plan())
 
     def _judged(self, scope: ReplayScope, base: Trial, tested: Tested) -> Fix:
         verdict = tested.verdict
@@ -125,6 +146,8 @@ class Repair:
         after = tested.chain[-1].after
         fix = self._fix(scope, _candidates(tested.chain), after, rerun or scope.rerun(after))
         fix = replace(fix, effects=tuple(map(str, verdict.effects)))
+        if reason := current_text.objection(self._job, self._run, tested):
+            return replace(fix, reason=str(reason))
         if isinstance(verdict, Unverified):
             return replace(fix, reason=str(verdict.reason))
         if rerun is None:
@@ -159,13 +182,15 @@ class Repair:
         title = "; ".join([first, *(text[0].lower() + text[1:] for text in rest)])
         edits = after.changes_from(scope.original)
         caveats: list[object] = [candidate.caveat for candidate in candidates if candidate.caveat]
-        if any(edit.file for edit in edits):
-            caveats.append(message(EDITS_A_FILE))
         for cell in sorted(self._run.failing.intersection(rerun)):
             caveats.append(message("In[{cell}] fails as it did before; run on past it.", cell=cell))
         caveat = " ".join(dict.fromkeys(map(str, caveats))) or None
-        resets = self._job.plan.trained(self._job.copies.stateful, rerun)
+        resets = self._job.plan.made_anew(self._job.copies.trained, rerun)
         return Fix(title, edits, caveat=caveat, rerun=rerun, resets=resets)
+
+
+def _fixes(offers: list[_Offer]) -> tuple[Fix, ...]:
+    return tuple(offer.fix for offer in offers)
 
 
 def _candidates(chain: Chain) -> list[Candidate]:

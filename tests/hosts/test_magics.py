@@ -197,3 +197,22 @@ def test_a_warning_under_gradcheck_names_the_users_line(shell, warned):
     (place,) = [line for line in out.splitlines() if line.startswith("warning:")]
     assert place.startswith("warning: ('<ipython-input-3-") and "', 2)" in place
     assert err.count("autograd hint:") == 1
+
+
+@pytest.mark.parametrize("line", ["", "help", "--help", "-h", "patch --help"])
+def test_help_lists_every_command(says, line):
+    out = says(f"%autograd {line}")
+    assert all(f"%autograd {name}" in out or f"| {name}" in out for name in COMMANDS)
+
+
+def test_on_and_off_answer(says):
+    assert "ipy_autograd is off" in says("%autograd off")
+    assert "ipy_autograd is on" in says("%autograd on")
+
+
+@pytest.mark.parametrize(
+    ("line", "meant"),
+    [("pacth", "patch"), ("explain Saved_Modified", "saved-modified"), ("explain nan", "nan-grad")],
+)
+def test_a_mistyped_word_gets_a_suggestion(nb, line, meant):
+    assert f"Did you mean `{meant}`" in str(nb.run(f"%autograd {line}").error_in_exec)

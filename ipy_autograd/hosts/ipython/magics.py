@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import ast
 import difflib
-from collections.abc import Callable
+import inspect
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -13,15 +14,18 @@ from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.magic import Magics, cell_magic, line_magic, magics_class
 
 from ipy_autograd.hosts.ipython.display import Card
+from ipy_autograd.hosts.ipython.fix_commands import STILL_WORKING, FixCommands
 from ipy_autograd.hosts.ipython.gradcheck import PARSER, parse_options
 from ipy_autograd.hosts.ipython.settings import Autograd
-from ipy_autograd.model.report import Fix, Report
-from ipy_autograd.render.wording import fixes_to_apply
+from ipy_autograd.model.report import Report
 from ipy_autograd.session import Session
 
-COMMANDS = ("apply", "explain", "last", "off", "on", "status", "trace", "verify", "watch", "why")
+COMMANDS = (
+    *("apply", "explain", "help", "last", "off", "on"),
+    *("patch", "status", "trace", "verify", "watch", "why"),
+)
+HELP = ("-h", "--help")
 WATCHING = "The watch is on: a cell with a silent fault gets a card. `%autograd watch off` ends it."
-STILL_WORKING = "The check goes on in the background, and will update the cell's own card."
 
 
 @magics_class
@@ -35,7 +39,7 @@ class AutogradMagics(Magics):
     ) -> None:
         super().__init__(shell)
         self._shell, self._session, self._switch = shell, session, switch
-        self._settings = settings
+        self._settings, self._fixes = settings, FixCommands(shell, session)
 
     @cell_magic
     def gradcheck(self, line: str, cell: str) -> None:
@@ -53,6 +57,7 @@ class AutogradMagics(Magics):
         """Ask about autograd errors and their fixes.
 
         %autograd apply [N]     put the latest card's fix, or its Nth, in a new input
+        %autograd patch [N]     put that fix into the live objects, and keep the trained weights
         %autograd why NAME      why a tensor has no grad_fn, or no .grad
         %autograd last          show the latest card again
         %autograd verify        replay the latest failure again, under today's limits
@@ -61,16 +66,24 @@ class AutogradMagics(Magics):
         %autograd explain KIND  the cause, cure and false cure of a kind of fault
         %autograd on | off      switch cards and hints on or off
         %autograd status        whether it is on, the worker, and the limits
+        %autograd help          this list; `%%gradcheck?` has that magic's own
         """
         command, _, rest = line.strip().partition(" ")
-        if (command := command or "status") not in COMMANDS:
-            raise UsageError(f"%autograd has no `{command}`. It knows: {', '.join(COMMANDS)}.")
-        if command in ("apply", "explain", "watch", "why"):
-            getattr(self, f"_{command}")(rest.strip())
-        elif rest.strip():
+        rest = rest.strip()
+        if not command:
+            self._status()
+            print()
+        if not command or command in HELP or rest in HELP:
+            self._help()
+        elif command not in COMMANDS:
+            known = f"{_suggestion(command, COMMANDS)}It knows: {', '.join(COMMANDS)}."
+            raise UsageError(f"%autograd has no `{command}`. {known}")
+        elif command in ("apply", "patch"):
+            getattr(self._fixes, command)(rest)
+        elif command in ("explain", "watch", "why"):
+            getattr(self, f"_{command}")(rest)
+        elif rest:
             raise UsageError(f"%autograd {command} takes no argument.")
-        elif command in ("on", "off"):
-            self._switch(command == "on")
         else:
             getattr(self, f"_{command}")()
 
@@ -87,16 +100,19 @@ class AutogradMagics(Magics):
             return [name for name in shell.user_ns if not name.startswith("_")]
         return [] if done else list(COMMANDS)
 
-    def _report(self) -> Report:
-        """The latest report. It may still be in the making after `time_limit`."""
-        if (
-            report := self._session.last_report(self._session.settings.limits().time_limit)
-        ) is None:
-            raise UsageError("No cell has had a card yet.")
-        return report
+    def _help(self) -> None:
+        print(inspect.getdoc(AutogradMagics.autograd))
+
+    def _on(self) -> None:
+        self._switch(True)
+        print("ipy_autograd is on: an autograd error gets a card.")
+
+    def _off(self) -> None:
+        self._switch(False)
+        print("ipy_autograd is off: no cards, hints or watch until `%autograd on`.")
 
     def _last(self) -> None:
-        report = self._report()
+        report = self._fixes.report()
         if report.progress:
             report = replace(report, progress=None, notes=(*report.notes, STILL_WORKING))
         Card(self._shell, live=False).show(report)
@@ -118,34 +134,6 @@ class AutogradMagics(Magics):
             raise UsageError("ipy_autograd is off. Run `%autograd on` first.")
         self._settings.watch = word != "off"
         print(WATCHING if self._settings.watch else "The watch is off.")
-
-    def _chosen_fix(self, choice: str) -> Fix:
-        if choice and not choice.isdecimal():
-            raise UsageError("%autograd apply takes no argument but the number of a fix.")
-        report = self._report()
-        if not (fixes := fixes_to_apply(report)):
-            if report.progress:
-                raise UsageError(f"There is no fix to apply yet. {STILL_WORKING}")
-            raise UsageError("The latest card has no fix to apply.")
-        number = int(choice or 1)
-        if not 1 <= number <= len(fixes):
-            raise UsageError(f"There is no fix {number}: the latest card has {len(fixes)}.")
-        if not choice and len(fixes) > 1:
-            print(f"This is fix 1 of {len(fixes)}. `%autograd apply 2` gives the next.")
-        return fixes[number - 1]
-
-    def _apply(self, choice: str) -> None:
-        fix = self._chosen_fix(choice)
-        cells = {n: cell.source.typed for n, cell in self._session.record.cells.items()}
-        edited = {edit.cell: edit.source for edit in fix.edits if edit.cell is not None}
-        for edit in (edit for edit in fix.edits if edit.file):
-            print(f"{edit.file} is yours to edit. Its new text:\n{edit.source}")
-        if not edited:
-            return
-        order = sorted({*fix.rerun, *edited})
-        self._shell.set_next_input(_joined({n: (cells | edited)[n] for n in order}))
-        names = ", ".join(f"In[{n}]" for n in order)
-        print(f"The next input holds {names} with the {fix.status} fix. Nothing has been run.")
 
     def _why(self, name: str) -> None:
         from ipy_autograd.session.postmortem.why import why
@@ -172,8 +160,8 @@ class AutogradMagics(Magics):
         if not kind:
             raise UsageError(f"%autograd explain needs a kind: {', '.join(sorted(kinds()))}.")
         if kind not in kinds():
-            near = difflib.get_close_matches(kind, kinds()) or sorted(kinds())
-            raise UsageError(f"There is no kind `{kind}`. Try: {', '.join(near)}.")
+            advice_on_name = _suggestion(kind, kinds()) or f"Try: {', '.join(sorted(kinds()))}."
+            raise UsageError(f"There is no kind `{kind}`. {advice_on_name}".strip())
         advice = kinds()[kind]
         lines = [f"{kind}: {advice.title}", advice.explanation]
         lines += [f"Cure: {option}" for option in advice.options]
@@ -191,14 +179,9 @@ class AutogradMagics(Magics):
         print("Limits:", ", ".join(f"{name} = {value}" for name, value in limits.items()))
 
 
-def _joined(cells: dict[int, str]) -> str:
-    """Front ends take one new input, in which a cell magic can only come first."""
-    if len(cells) == 1:
-        return next(iter(cells.values()))
-    parts = []
-    for count, typed in cells.items():
-        text = typed.lstrip()
-        if text.startswith("%%"):
-            text = f"# {text}"
-        parts.append(f"# In[{count}]\n{text}")
-    return "\n\n".join(parts)
+def _suggestion(typed: str, known: Iterable[str]) -> str:
+    """Returns a question with a space after it, or nothing if no word is near."""
+    word, words = typed.lower().replace("_", "-").replace(" ", "-"), sorted(known)
+    near = difflib.get_close_matches(word, words) + [each for each in words if word in each]
+    listed = " or ".join(f"`{each}`" for each in list(dict.fromkeys(near))[:3])
+    return f"Did you mean {listed}? " if near else ""

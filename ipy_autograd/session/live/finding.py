@@ -18,11 +18,12 @@ from ipy_autograd.session.live.stale import find_save
 from ipy_autograd.session.live.tracer import LiveTracer
 from ipy_autograd.session.postmortem.failing_node import stale_save
 from ipy_autograd.snapshot.prepare import plan_of, program_of
+from ipy_autograd.snapshot.training import holders
 from ipy_autograd.source.plan import Plan, unchanged_functions
 from ipy_autograd.source.program import Program
 from ipy_autograd.source.record import Cell, Record
-from ipy_autograd.torch_compat.tensors import is_tensor, is_trainable, safe_getattr
-from ipy_autograd.trace.names import is_optimizer, named_objects
+from ipy_autograd.torch_compat.tensors import is_tensor, safe_getattr
+from ipy_autograd.trace.names import named_objects
 from ipy_autograd.trace.scene import Scene
 
 NOT_RUN = message("it comes from the traced run, and no replay has tested it")
@@ -76,7 +77,7 @@ def first_fix(fault: Fault, scene: Scene, plan: Plan) -> Fix | None:
             continue
         if edits := edited.changes_from(scene.program):
             rerun = _rerun(scene, plan, edited)
-            resets = plan.trained(_holders(scene, _is_trained), rerun)
+            resets = plan.made_anew(holders(scene.namespace, plan).trained, rerun)
             return Fix(
                 str(candidate.title),
                 edits,
@@ -105,7 +106,3 @@ def _holders(scene: Scene, test: Callable[[Any], bool]) -> set[str]:
 
 def _has_graph(value: Any) -> bool:
     return is_tensor(value) and not safe_getattr(value, "is_leaf")
-
-
-def _is_trained(value: Any) -> bool:
-    return is_optimizer(value) or (is_tensor(value) and is_trainable(value))

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import ast
 import linecache
-from collections.abc import Iterator
 from types import CodeType
 from typing import Any
 
-from ipy_autograd.snapshot.copies import last_column
+from ipy_autograd.source.code_objects import code_at
 from ipy_autograd.source.site import Site
 from ipy_autograd.source.text import Source
 
@@ -49,11 +48,7 @@ class Compiler:
         return self._compiled[source]
 
     def function(self, source: Source, name: str, line: int, column: int) -> CodeType | None:
-        inner = _nested(self.code(source))
-        found = [code for code in inner if (code.co_name, code.co_firstlineno) == (name, line)]
-        if len(found) > 1:
-            found = [code for code in found if last_column(code) == column]
-        return found[0] if len(found) == 1 else None
+        return code_at(self.code(source), name, line, column)
 
 
 def _keep_result(cell: ast.Module, sites: dict[ast.AST, Site]) -> None:
@@ -71,13 +66,6 @@ def _as_timeit_runs_it(cell: ast.Module, runs: int) -> ast.Module:
         vars(node).update(lineno=1, end_lineno=1, col_offset=0, end_col_offset=0)
     tree.body[0].body[0].body = cell.body
     return tree
-
-
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield constant
-            yield from _nested(constant)
 
 
 class _Instrument(ast.NodeTransformer):

@@ -10,6 +10,7 @@ import os
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from types import CodeType, ModuleType, SimpleNamespace
 from typing import Any
 
@@ -24,6 +25,7 @@ from ipy_autograd.worker.replay.instrument import (
     RESULT,
     Compiler,
 )
+from ipy_autograd.worker.replay.patching import LiveCopies, OldGraphs, Patched
 from ipy_autograd.worker.replay.shapes.terms import Terms
 from ipy_autograd.worker.replay.trial import Fidelity, Trial
 from ipy_autograd.worker.sandbox.guard import Sandbox
@@ -44,7 +46,17 @@ class Namespaces:
         self._job, self._sandbox, self._compiler, self._terms = job, sandbox, compiler, terms
         self._has_loaded = False
 
-    def fresh(self, trial: Trial) -> dict[str, Any]:
+    def fresh(self, trial: Trial) -> tuple[dict[str, Any], Patched | None]:
+        """Returns the copies, and what is known of them if the trial has them patched."""
+        if trial.patching is None:
+            return self._loaded(trial, None), None
+        old_graphs = OldGraphs()
+        give_graph = old_graphs.give if trial.patching.keeps_old_graphs else None
+        namespace = self._loaded(replace(trial, program=self._job.program), give_graph)
+        copies = LiveCopies(namespace, self._compiler, self._job.program, trial.program)
+        return namespace, copies.patch(trial.patching, self._job.plan.last, old_graphs)
+
+    def _loaded(self, trial: Trial, give_graph: restore.GiveGraph | None) -> dict[str, Any]:
         job = self._job
         self._sandbox.reset()
         self._sandbox.set_environment(job.snapshot.environment | ENVIRONMENT)
@@ -67,7 +79,7 @@ class Namespaces:
         self._has_loaded = True
         make_hollow = self._terms.stored if on_shapes else None
         with _imports_frozen(size <= LARGE_COPY_BYTES):
-            state = restore.load(job.copies, namespace, find_code, make_hollow)
+            state = restore.load(job.copies, namespace, find_code, make_hollow, give_graph)
         for name in _submodules(job.program):
             if name.split(".")[0] in sys.modules:
                 with suppress(ImportError):

@@ -20,6 +20,7 @@ from ipy_autograd.source.locator import Locator, Origin, read_source
 from ipy_autograd.source.program import Program
 from ipy_autograd.source.scripts import last_script
 from ipy_autograd.source.site import Site
+from ipy_autograd.source.text import Source
 from ipy_autograd.torch_compat import step_aside
 from ipy_autograd.torch_compat.private import leave_function_mode
 from ipy_autograd.trace.probes import Probes
@@ -111,17 +112,18 @@ class Runner:
             gc.collect()
         locator = Locator(lambda code: _origin(trial.program, code))
         with ExitStack() as stack:
-            stack.enter_context(UsersModules(lambda path: self._module_code(trial.program, path)))
+            on_disk = self._job.program if trial.patching else trial.program
+            stack.enter_context(UsersModules(lambda path: self._module_code(on_disk, path)))
             _set_hooks(loops, lambda number, value: value)
             stack.enter_context(self.devices.backend())
-            namespace = self._namespaces.fresh(trial)
+            namespace, patched = self._namespaces.fresh(trial)
             started = self._begin(trial, loops)
             audit = audit_of(trial, self._job, namespace, self._deadline, self._progress)
             tracer = MeasuringTracer(locator, self._watch(trial), audit)
             self._records += map(weakref.ref, (tracer.tensor_table, tracer.trace))
             tracer.differentiated = loops.differentiated
             scene = Scene(trial.program, locator, tracer.trace, namespace, numbers=audit)
-            outcome = Outcome(trial, scene, measurements=tracer.measurements)
+            outcome = Outcome(trial, scene, measurements=tracer.measurements, patched=patched)
             cut = self._set_fidelity(stack, outcome, namespace)
             if trial.extent.ends_loaders and trial.steps:
                 stack.enter_context(first_batches(trial.steps, loops.note_cut))
@@ -234,7 +236,7 @@ class Runner:
             outcome.measurements.clear()
             course.start_cell(is_last)
             try:
-                cells.execute(self._compiler.code(trial.program.sources[cell]), scene.namespace)
+                cells.execute(self._compiler.code(self._text_of(cell, trial)), scene.namespace)
                 if is_last:
                     self._run_script(trial.program, cell, scene.namespace)
                     cells.differentiate(self._job.check, trial.probed, scene.namespace)
@@ -246,6 +248,12 @@ class Runner:
                     scene.error, outcome.failed_cell = error, cell
                     return
                 self.failing |= {cell} if trial.program is not self._job.program else set()
+
+    def _text_of(self, cell: int, trial: Trial) -> Source:
+        """An edit to a cell holds for its earlier runs with the same text."""
+        twin = self._job.plan.twins.get(cell, cell)
+        is_edited = trial.program.sources[twin] is not self._job.program.sources[twin]
+        return trial.program.sources[twin if is_edited else cell]
 
     def _run_script(self, program: Program, cell: int, namespace: Any) -> None:
         script = last_script(program.sources[cell])

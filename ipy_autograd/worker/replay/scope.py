@@ -19,6 +19,7 @@ class ReplayScope:
 
     `graphs` name values whose graph could not be copied, and `uncopied` those that could not be
     copied at all. The user's kernel still has the latter, so only a trial must make them again.
+    After a patch, `only` some cells are run, whatever the edits.
     """
 
     original: Program
@@ -26,6 +27,7 @@ class ReplayScope:
     graphs: frozenset[str]
     uncopied: frozenset[str]
     wide: bool = False
+    only: tuple[int, ...] = ()
 
     def rerun(self, program: Program) -> tuple[int, ...]:
         """What the user must run once the edits are in."""
@@ -35,7 +37,7 @@ class ReplayScope:
         return self._to_run(program, self.graphs | self.uncopied)
 
     def cells(self, program: Program) -> tuple[int, ...]:
-        chosen = self.from_failure(program)
+        chosen = self.only or self.from_failure(program)
         return tuple(sorted({*chosen, *self.plan.everything})) if self.wide else chosen
 
     def old_class(self, outcome: Outcome) -> str | None:

@@ -14,6 +14,7 @@ from ipy_autograd.worker.numeric.backward import Depth
 from ipy_autograd.worker.replay.batches import CutBatches
 from ipy_autograd.worker.replay.conditions import Conditions
 from ipy_autograd.worker.replay.measurements import Measurements
+from ipy_autograd.worker.replay.patching import Patched, Patching
 from ipy_autograd.worker.replay.shapes.reads import Reads
 
 MOST_TRACED_IN_A_ROW = 28
@@ -62,6 +63,7 @@ class Trial:
     way at each branch on a value. Code that `is_long` makes so many calls that each round counts.
     After the last cell, one more backward starts from the tensors at the `probed` paths.
     With a `batch_size`, a cut batch is whatever the code computes of that length.
+    With `patching`, the copies start as the kernel has them, and the edits are patched in.
     """
 
     program: Program
@@ -82,6 +84,7 @@ class Trial:
     probed: frozenset[str] = frozenset()
     extent: Extent = Extent()
     batch_size: int | None = None
+    patching: Patching | None = None
 
     def plain(self) -> Trial:
         """The same run with nothing looking on."""
@@ -112,6 +115,7 @@ class Outcome:
     cut_error: str | None = None
     measurements: Measurements = field(default_factory=Measurements)
     losses: dict[int, tuple[Tensor, ...]] = field(default_factory=dict)
+    patched: Patched | None = None
 
     @property
     def has_cut_batch(self) -> bool:

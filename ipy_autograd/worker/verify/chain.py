@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from difflib import SequenceMatcher
 from functools import cached_property
 
 from ipy_autograd.rules.candidate import Candidate
 from ipy_autograd.rules.fault import Fault
+from ipy_autograd.source.merge import merged
 from ipy_autograd.source.program import Program
 from ipy_autograd.source.text import Edit, Source
 from ipy_autograd.worker.replay.conditions import Conditions
@@ -113,28 +113,8 @@ def _undone(link: Link, program: Program) -> Program | None:
         original = link.before.sources.get(key, edited)
         if edited is original:
             continue
-        texts = (
-            source.typed.splitlines(keepends=True) for source in (original, edited, sources[key])
-        )
-        if (lines := _reverted(*texts)) is None:
+        if (text := merged(edited.typed, original.typed, sources[key].typed)) is None:
             return None
-        text = "".join(lines)
         sources[key] = original if text == original.typed else Source(key, text)
     is_python = all(source.parse() for source in sources.values() if source.tree.body)
     return replace(program, sources=sources) if is_python else None
-
-
-def _reverted(old: list[str], new: list[str], later: list[str]) -> list[str] | None:
-    """`later` without the change from `old` to `new`, if it has left those lines alone."""
-    kept = SequenceMatcher(None, new, later, autojunk=False).get_matching_blocks()
-    lines = list(later)
-    changes = SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
-    for tag, old_start, old_end, start, end in reversed(changes):
-        if tag == "equal":
-            continue
-        block = next((b for b in kept if b.a <= start and end <= b.a + b.size), None)
-        if block is None:
-            return None
-        shift = block.b - block.a
-        lines[start + shift : end + shift] = old[old_start:old_end]
-    return lines

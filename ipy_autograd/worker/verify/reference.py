@@ -28,7 +28,8 @@ class References:
 
     def anew(self, trial: Trial, program: Program, conditions: Conditions | None) -> Behaviour:
         lifted = with_calls_lifted(program, conditions.lifted) if conditions else program
-        trial = replace(trial, program=lifted, conditions=conditions)
+        patching = trial.patching and trial.patching.of(program)
+        trial = replace(trial, program=lifted, conditions=conditions, patching=patching)
         outcome = self._run(trial)
         if conditions and "saved tensor hooks" in str(outcome.scene.error):  # torch.func refuses
             outcome = self._run(replace(trial, conditions=replace(conditions, copies_saves=False)))

@@ -1,0 +1,131 @@
+"""`%autograd apply` and `%autograd patch`, which take a card's fix."""
+
+from __future__ import annotations
+
+import re
+
+from IPython.core.error import UsageError
+from IPython.core.interactiveshell import InteractiveShell
+
+from ipy_autograd.model.report import Fix, Patch, Report
+from ipy_autograd.render.wording import fixes_to_apply, place
+from ipy_autograd.session import Session
+
+STILL_WORKING = "The check goes on in the background, and will update the cell's own card."
+CHOICE = re.compile(r"(?:In ?\[(\d+)\])?\s*(\d*)")
+
+
+class FixCommands:
+    def __init__(self, shell: InteractiveShell, session: Session) -> None:
+        self._shell, self._session = shell, session
+
+    def report(self, cell: int | None = None) -> Report:
+        """The latest report, or a cell's. It may still be in the making after `time_limit`."""
+        session = self._session
+        diagnosis = session.diagnosis if cell is None else session.cards.get(cell)
+        if diagnosis is None:
+            missing = "No cell has had a card yet."
+            raise UsageError(missing if cell is None else f"This kernel has no card of In[{cell}].")
+        return diagnosis.wait(session.settings.limits().time_limit)
+
+    def apply(self, choice: str) -> None:
+        fix, _ = self._chosen("apply", choice)
+        for edit in (edit for edit in fix.edits if edit.file):
+            print(f"{edit.file} is yours to edit. Its new text:\n{edit.source}")
+        if fix.edits and all(edit.file for edit in fix.edits):
+            return
+        self._put_in_next_input(fix, fix.rerun)
+        if fix.resets:
+            print(f"Running it discards the trained state of {_quoted(fix.resets)}.")
+        if fix.resets and fix.patch and not fix.patch.refusal:
+            print(f"`{f'%autograd patch {choice}'.strip()}` keeps it.")
+
+    def patch(self, choice: str) -> None:
+        fix, report = self._chosen("patch", choice)
+        if fix.patch is None and report.progress:
+            raise UsageError(f"Nothing was patched: the patch is not ready yet. {STILL_WORKING}")
+        if fix.patch is None:
+            print("Nothing to patch: this fix takes effect when its cells are run.")
+            self.apply(choice)
+            return
+        done = self._carry_out(fix.patch)
+        if done.changes:
+            print(f"Patched {', '.join(done.changes)}, with the {fix.status} fix: {fix.title}.")
+            print("Parameters are the same objects, and optimizers keep their state.")
+            print(fix.patch.check)
+        else:
+            print("Nothing was left to patch: no live object has the old code.")
+        self._tell_what_is_left(fix, fix.patch, is_from_a_button=choice.startswith("In"))
+
+    def _carry_out(self, patch: Patch) -> Patch:
+        from ipy_autograd.session.patching import patch_kernel  # these import torch
+        from ipy_autograd.snapshot.patch.live import CannotPatch
+
+        if patch.refusal:
+            raise UsageError(f"Nothing was patched. {patch.refusal}")
+        try:
+            return patch_kernel(patch, self._session.record, self._shell.user_ns)
+        except CannotPatch as error:
+            raise UsageError(f"Nothing was patched. {error.reason}") from None
+
+    def _tell_what_is_left(self, fix: Fix, patch: Patch, is_from_a_button: bool) -> None:
+        for edit in fix.edits:
+            if edit.cell not in patch.rerun:
+                print(
+                    f"{place(edit.cell, edit.file)} has the old text until you make the edit "
+                    "there, for the next fresh start. It need not be run again."
+                )
+        if not patch.rerun:
+            return
+        edited = tuple(edit.cell for edit in fix.edits if edit.cell in patch.rerun)
+        own_edits = f", with the edit to {_cells(edited)}" if edited else ""
+        print(f"Left to run: {_cells(patch.rerun)}{own_edits}.")
+        if edited and not is_from_a_button:
+            self._put_in_next_input(fix, patch.rerun)
+
+    def _chosen(self, command: str, choice: str) -> tuple[Fix, Report]:
+        if (chosen := CHOICE.fullmatch(choice)) is None:
+            raise UsageError(
+                f"%autograd {command} takes no argument but a cell, such as In[5], "
+                "and the number of a fix."
+            )
+        report = self.report(int(chosen[1]) if chosen[1] else None)
+        card = f"card of In[{chosen[1]}]" if chosen[1] else "latest card"
+        if not (fixes := fixes_to_apply(report)):
+            if report.progress:
+                raise UsageError(f"There is no fix to apply yet. {STILL_WORKING}")
+            raise UsageError(f"The {card} has no fix to apply.")
+        number = int(chosen[2] or 1)
+        if not 1 <= number <= len(fixes):
+            raise UsageError(f"There is no fix {number}: the {card} has {len(fixes)}.")
+        if not chosen[2] and len(fixes) > 1:
+            print(f"This is fix 1 of {len(fixes)}. `%autograd {command} 2` gives the next.")
+        return fixes[number - 1], report
+
+    def _put_in_next_input(self, fix: Fix, rerun: tuple[int, ...]) -> None:
+        cells = {n: cell.source.typed for n, cell in self._session.record.cells.items()}
+        cells |= {edit.cell: edit.source for edit in fix.edits if edit.cell is not None}
+        self._shell.set_next_input(_joined({n: cells[n] for n in rerun}))
+        with_fix = f" with the {fix.status} fix" if fix.edits else ""
+        print(f"The next input holds {_cells(rerun)}{with_fix}. Nothing has been run.")
+
+
+def _cells(counts: tuple[int | None, ...]) -> str:
+    return ", ".join(map(place, counts))
+
+
+def _quoted(names: tuple[str, ...]) -> str:
+    return ", ".join(f"`{name}`" for name in names)
+
+
+def _joined(cells: dict[int, str]) -> str:
+    """Front ends take one new input, in which a cell magic can only come first."""
+    if len(cells) == 1:
+        return next(iter(cells.values()))
+    parts = []
+    for count, typed in cells.items():
+        text = typed.lstrip()
+        if text.startswith("%%"):
+            text = f"# {text}"
+        parts.append(f"# In[{count}]\n{text}")
+    return "\n\n".join(parts)

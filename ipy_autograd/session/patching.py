@@ -1,0 +1,66 @@
+"""Carries out a patch in the user's process, and keeps the record true afterwards."""
+
+from __future__ import annotations
+
+import ast
+import linecache
+from itertools import count
+from types import CodeType
+from typing import Any
+
+from ipy_autograd.boundary import interrupts_held
+from ipy_autograd.model.message import message
+from ipy_autograd.model.report import Patch
+from ipy_autograd.snapshot.patch.carry_out import carry_out
+from ipy_autograd.snapshot.patch.definitions import Rewrite
+from ipy_autograd.snapshot.patch.live import CannotPatch
+from ipy_autograd.snapshot.patch.summary import described
+from ipy_autograd.source.record import Record
+from ipy_autograd.source.text import Source
+from ipy_autograd.torch_compat.private import unobserved
+
+_serial = count(1)
+
+
+def patch_kernel(patch: Patch, record: Record, namespace: dict[str, Any]) -> Patch:
+    """Returns what changed. Raises CannotPatch, with nothing changed, if a part cannot be done."""
+    kernel = _Kernel(record, namespace)
+    with interrupts_held(), unobserved():
+        done = carry_out(patch, kernel)
+        for rewrite in map(Rewrite, done.edits):
+            kernel.register(rewrite)
+    return described(done)
+
+
+class _Kernel:
+    def __init__(self, record: Record, namespace: dict[str, Any]) -> None:
+        self.namespace, self._record = namespace, record
+        self._serial = next(_serial)
+
+    def compiled(self, source: Source) -> CodeType:
+        if (tree := source.parse()) is None:
+            raise CannotPatch(message("{place} is not Python.", place=_place(source)))
+        flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+        return compile(tree, self._filename(source), "exec", flags, dont_inherit=True)
+
+    def line_in(self, source: Source, code: CodeType) -> int | None:
+        if code.co_filename == source.key:  # the file may have got the edit by now
+            return code.co_firstlineno
+        origin = self._record.origin(code)
+        if origin is None or origin[0].typed != source.typed:
+            return None
+        lines = origin[1]
+        return lines[code.co_firstlineno - 1] if code.co_firstlineno <= len(lines) else None
+
+    def register(self, rewrite: Rewrite) -> None:
+        """Tracebacks and later cards must show the text that now runs."""
+        name, text = self._filename(rewrite.after), rewrite.after.python
+        linecache.cache[name] = len(text), None, [f"{line}\n" for line in text.split("\n")], name
+        self._record.add_patch(name, rewrite.before, rewrite.after)
+
+    def _filename(self, source: Source) -> str:
+        return f"<{_place(source)}, patch {self._serial}>"
+
+
+def _place(source: Source) -> str:
+    return source.key if isinstance(source.key, str) else f"In[{source.key}]"

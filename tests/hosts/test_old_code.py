@@ -1,0 +1,73 @@
+"""A fault in the text that a cell once had is told, and mended, in the text that it has now."""
+
+import pytest
+from test_patch import BUILD, IMPORTS, MENDED, NET, patch
+
+PREDICT = "\n\n    def predict(self, x):\n        return self(x).round()"
+USE = "model.shifts = True\nmodel(torch.ones(2, 3)).sum().backward()"
+OLDER = "`model` was built from an older `Net`"
+
+
+def with_the_class_run_again(nb, current):
+    nb.run(IMPORTS, cell_id="imports")
+    nb.run(NET, cell_id="class")
+    nb.run(BUILD, cell_id="build")
+    nb.run(current, cell_id="class")
+    assert not nb.run(USE, cell_id="use").success
+
+
+def test_the_fix_is_made_in_the_current_text(nb):
+    with_the_class_run_again(nb, f"# The network\n{NET}{PREDICT}")
+    (edit,) = nb.fix.edits
+    assert (edit.cell, edit.source) == (4, f"# The network\n{MENDED}{PREDICT}")
+    assert (nb.finding.culprit.cell, nb.finding.culprit.line) == (4, 11)
+    assert any(OLDER in note for note in nb.report.notes)
+    assert nb.apply().rerun == (4, 3, 5)
+    assert hasattr(nb["model"], "predict")
+
+
+def test_the_older_class_can_be_patched(nb):
+    with_the_class_run_again(nb, NET + PREDICT)
+    patch(nb)
+    nb.run(USE).raise_error()
+
+
+@pytest.mark.parametrize("line", ["h = h + 1", "h = torch.add(h, 1.0)"])
+def test_a_fix_that_is_already_in_the_text_only_needs_a_new_object(nb, line):
+    with_the_class_run_again(nb, NET.replace("h += 1", line))
+    finding = nb.finding
+    assert finding.title == OLDER
+    assert (finding.culprit.cell, finding.culprit.text) == (3, BUILD)
+    assert not any("h += 1" in place.text for place in finding.related)
+    assert nb.fix.edits == () and nb.fix.patch.changes == ("`Net.forward`",)
+    assert nb.apply().rerun == (4, 3, 5)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "reason"),
+    [
+        ("h += 1", "h *= 2", "the cells raise RuntimeError"),
+        ("self.outer(h)", "self.outer(h) * 3", "computes something else"),
+    ],
+)
+def test_a_fix_is_not_verified_for_a_text_that_behaves_otherwise(nb, old, new, reason):
+    with_the_class_run_again(nb, NET.replace(old, new))
+    fix = nb.finding.fixes[0]
+    assert fix.status == "unverified" and reason in fix.reason
+
+
+def test_a_class_cell_that_ran_twice_unchanged_is_run_before_the_model_is_built(nb):
+    with_the_class_run_again(nb, NET)
+    assert [edit.cell for edit in nb.fix.edits] == [4]
+    assert nb.apply().rerun == (4, 3, 5)
+
+
+def test_a_cell_that_was_used_for_something_else_is_no_newer_text(nb):
+    with_the_class_run_again(nb, "size = 3")
+    assert [(edit.cell, edit.source) for edit in nb.fix.edits] == [(2, MENDED)]
+
+
+def test_without_ids_or_a_typist_both_definitions_are_cells_of_the_notebook(nb):
+    nb.run(IMPORTS, NET, BUILD, NET + PREDICT, USE)
+    assert [edit.cell for edit in nb.fix.edits] == [2]
+    assert any(OLDER in note for note in nb.report.notes)
