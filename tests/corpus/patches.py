@@ -1,7 +1,7 @@
 """Takes each case's first fix with `%autograd patch`, wherever the fix edits an earlier cell.
 
 A patch is `kept` if every weight is then the same object with the same numbers, and the cells left
-raise nothing. It is `wrong` if it was carried out and they do. Exits with 1 on a wrong one.
+raise nothing. It is `wrong` if it was carried out and they do, and then this exits with 1.
 """
 
 import argparse

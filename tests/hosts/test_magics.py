@@ -118,7 +118,7 @@ def test_why(says, cell, name, phrases):
         ("last", "No cell has had a card"),
         ("verify", "nothing to verify"),
         ("off now", "takes no argument"),
-        ("explain saved-modifed", "Try: saved-modified"),
+        ("explain saved-modifed", "Did you mean `saved-modified`"),
         ("explain", "needs a kind"),
         ("why", "needs a name"),
         ("why nothing", "is not a variable"),

@@ -198,6 +198,14 @@ def global_module_hooks_are_dropped():
     assert nn.Identity()(1) == 1
 
 
+@relies_on("_unsafe_view")
+def an_alias_has_a_graph_and_may_be_written():
+    x = leaf()
+    alias = private.computed_alias(x)
+    assert alias.data_ptr() == x.data_ptr() and alias.grad_fn and alias._base is None
+    assert alias.add_(1).tolist() == [2, 2, 2]
+
+
 @relies_on("_neg_view", "_is_zerotensor", "_cdata", "_make_subclass", "_base", "_version")
 def tensors_tell_of_themselves():
     x = torch.ones(3)
