@@ -8,6 +8,18 @@ WAIT = "import ipy_autograd\nreport = ipy_autograd.last_report()"
 def run_all(client, *cells):
     """Queue the cells as a front end does. Returns all outputs in order, and the last reply."""
     last = [client.execute(cell, allow_stdin=True, stop_on_error=False) for cell in cells][-1]
+    return _outputs_until(client, last)
+
+
+def run_as(client, cell, metadata):
+    """Run a cell with the metadata that some front end sends. Returns the outputs."""
+    content = {"code": cell, "silent": False, "store_history": True, "allow_stdin": True}
+    request = client.session.msg("execute_request", content | {"stop_on_error": False})
+    client.shell_channel.send(request | {"metadata": metadata})
+    return _outputs_until(client, request["header"]["msg_id"])[0]
+
+
+def _outputs_until(client, last):
     outputs = []
     while True:
         message = client.get_iopub_msg(timeout=PATIENCE)
@@ -19,6 +31,10 @@ def run_all(client, *cells):
             break
     replies = iter(lambda: client.get_shell_msg(timeout=PATIENCE), None)
     return outputs, next(r["content"] for r in replies if r["parent_header"]["msg_id"] == last)
+
+
+def printed(outputs):
+    return "".join(content.get("text", "") for _, content in outputs)
 
 
 def text(output):
@@ -47,7 +63,7 @@ class Cards:
         outputs, _ = run_all(self._client, *cells)
         for kind, content in outputs:
             self._take(kind, content)
-        return "".join(content.get("text", "") for _, content in outputs)
+        return printed(outputs)
 
     def until(self, condition):
         while not condition():

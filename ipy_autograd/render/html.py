@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ipy_autograd.model.report import Finding, GraphStep, Report, TensorFacts
-from ipy_autograd.render import markup, wording
+from ipy_autograd.render import html_buttons, markup, wording
 from ipy_autograd.render.facts import tensor_facts, tensor_type
-from ipy_autograd.render.html_fix import SHOW_BUTTONS, fix_body, fix_heading
+from ipy_autograd.render.html_fix import fix_body, fix_heading
 from ipy_autograd.render.html_gradients import gradients
 from ipy_autograd.render.markup import AMBER, BLUE, GREEN, GREY, RED, CellIds, Colour, tag, tint
 
@@ -16,24 +16,29 @@ _ROLE = {"leaf": GREEN, "saved": AMBER, "fault": RED, "loss": BLUE}
 _SHORT_LABEL = 16
 _NOWRAP = "white-space:nowrap"
 _SECTION = f"margin-top:6px;padding-top:2px;border-top:1px solid {tint(GREY, 0.25)}"
+_RIVALS_STYLE = (
+    ".ipy-autograd-rivals{display:flex;flex-wrap:wrap;gap:0 10px}"
+    ".ipy-autograd-rivals>div{flex:1 1 340px;min-width:0}"
+)
 
 
 def as_html(report: Report) -> str:
     """The whole report. Only the first finding, the root cause, starts unfolded."""
-    parts = []
+    ids, parts = markup.notebook_ids(report.cell_ids), []
     if report.summary:
         parts.append(markup.paragraph(tag("b", markup.prose(report.summary))))
     for number, finding in enumerate(report.findings):
-        heading = _heading(finding)
-        body = _finding(finding, report)
-        whole = markup.folded(heading, body) if number else markup.paragraph(heading) + body
+        heading, body = _heading(finding), _fault_and_fix(finding, report, ids)
+        details = _details(finding, report, ids)
+        if number:
+            whole = markup.folded(heading, body + details)
+        else:
+            whole = markup.paragraph(heading) + body + _notes(report) + details
         parts.append(tag("div", whole, _SECTION if parts else ""))
-    parts += [markup.paragraph(markup.prose(note), label="Note") for note in report.notes]
+    if not report.findings and (notes := _notes(report)):
+        parts.append(notes)
     if report.gradients:
         parts.append(tag("div", gradients(report), _SECTION if parts else ""))
-    if report.progress:
-        progress = f"{markup.badge('working', BLUE)} {markup.prose(report.progress)}"
-        parts.append(markup.paragraph(progress))
     style = (
         "box-sizing:border-box;max-width:900px;margin:6px 0;padding:6px 12px;border-radius:6px;"
         f"border:1px solid {tint(GREY, 0.35)};border-left:4px solid {tint(_accent(report))};"
@@ -41,7 +46,11 @@ def as_html(report: Report) -> str:
     )
     # The other two classes keep MathJax 2 and 3 away from dollar signs in the user's text.
     inner = tag("div", "".join(parts), class_="tex2jax_ignore mathjax_ignore")
-    return tag("div", SHOW_BUTTONS + inner, style, class_="ipy-autograd")
+    if not any(finding.fixes for finding in report.findings):
+        return tag("div", inner, style, class_="ipy-autograd")
+    sheet = tag("style", html_buttons.STYLE + _RIVALS_STYLE)
+    handler = html_buttons.click_handler(can_edit=bool(ids))
+    return tag("div", sheet + inner, style, class_="ipy-autograd", onclick=handler)
 
 
 def _accent(report: Report) -> Colour:
@@ -60,37 +69,58 @@ def _heading(finding: Finding) -> str:
     return f"{markup.badge(kind, _SEVERITY[finding.severity])} {title}"
 
 
-def _finding(finding: Finding, report: Report) -> str:
-    ids = dict(report.cell_ids)
+def _fault_and_fix(finding: Finding, report: Report, ids: CellIds) -> str:
     parts = [_involved_lines(finding, ids)]
     if wording.culprit_is_unknown(finding, report):
         parts.append(markup.paragraph(tag("i", wording.UNKNOWN_CULPRIT)))
-    parts.append(markup.paragraph(markup.prose(finding.explanation)))
-    if finding.tensor:
-        parts.append(_tensor(finding.tensor))
+    offers = [offer for offer in wording.offers(finding, report) if offer.prominent]
+    fixes = [markup.paragraph(fix_heading(offer)) + fix_body(offer, ids) for offer in offers]
+    if len(fixes) > 1:
+        parts.append(tag("div", _side_by_side(fixes), _SECTION))
+    elif fixes:
+        parts.append(tag("div", fixes[0], _SECTION))
+    else:  # the explanation is then all that the user has to go on
+        parts.append(markup.paragraph(markup.prose(finding.explanation)) + _options(finding))
+    return "".join(parts)
+
+
+def _side_by_side(fixes: Sequence[str]) -> str:
+    style = f"margin:4px 0;padding:2px 10px;border:1px solid {tint(GREY, 0.35)};border-radius:6px"
+    boxes = "".join(tag("div", fix, style) for fix in fixes)
+    choose = markup.paragraph(tag("i", wording.RIVALS))
+    return choose + tag("div", boxes, class_="ipy-autograd-rivals")
+
+
+def _notes(report: Report) -> str:
+    parts = [markup.paragraph(markup.prose(note), label="Note") for note in report.notes]
+    if report.progress:
+        badge = markup.badge("unfinished", BLUE)
+        parts.append(markup.paragraph(f"{badge} {markup.prose(wording.unfinished(report))}"))
+    return "".join(parts)
+
+
+def _details(finding: Finding, report: Report, ids: CellIds) -> str:
+    """The tensor, and all the rest folded."""
+    parts = [_tensor(finding.tensor)] if finding.tensor else []
+    why = []
+    if finding.fixes:
+        why.append(markup.paragraph(markup.prose(finding.explanation)) + _options(finding))
     if finding.graph:
-        parts.append(_graph(finding.graph))
-    if cures := _cures(finding, report, ids):
-        parts.append(tag("div", cures, _SECTION))
-    return "".join(parts)
-
-
-def _cures(finding: Finding, report: Report, ids: CellIds) -> str:
-    parts = []
-    if wording.has_rivals(finding):
-        parts.append(markup.paragraph(tag("i", wording.RIVALS)))
-    for offer in wording.offers(finding, report):
-        heading, body = fix_heading(offer), fix_body(offer, ids)
-        if offer.prominent:
-            parts.append(markup.paragraph(heading) + body)
-        else:
-            parts.append(markup.folded(heading, body))
-    if options := wording.open_options(finding):
-        items = "".join(tag("li", markup.prose(option)) for option in options)
-        parts.append(markup.paragraph(tag("ul", items, "margin:0"), label="Options"))
+        why.append(_graph(finding.graph))
     if finding.false_cure:
-        parts.append(markup.paragraph(markup.prose(finding.false_cure), label="Not a cure"))
+        why.append(markup.paragraph(markup.prose(finding.false_cure), label="Not a cure"))
+    if why:
+        summary = "Why it happens" if finding.fixes else "More on this fault"
+        parts.append(markup.folded(markup.muted(summary), "".join(why)))
+    for offer in wording.offers(finding, report):
+        if not offer.prominent:
+            parts.append(markup.folded(fix_heading(offer), fix_body(offer, ids)))
     return "".join(parts)
+
+
+def _options(finding: Finding) -> str:
+    items = "".join(tag("li", markup.prose(option)) for option in wording.open_options(finding))
+    return markup.paragraph(tag("ul", items, "margin:0"), label="Options") if items else ""
 
 
 def _involved_lines(finding: Finding, ids: CellIds) -> str:

@@ -1,22 +1,15 @@
-"""One fix on the HTML card: its diff, its evidence and its buttons."""
+"""One fix on the HTML card: its diff, what it changes, its buttons and the next steps."""
 
 from __future__ import annotations
 
-import json
 from collections.abc import Sequence
-from functools import cache
-from pathlib import Path
 
 from ipy_autograd.model.report import Fix, SourceEdit
-from ipy_autograd.render import markup, wording
+from ipy_autograd.render import html_buttons, markup, wording
 from ipy_autograd.render.diff import DiffLine, diff_lines
-from ipy_autograd.render.markup import AMBER, BLUE, GREEN, GREY, RED, CellIds, Colour, tag, tint
+from ipy_autograd.render.markup import AMBER, GREEN, GREY, RED, CellIds, tag, tint
+from ipy_autograd.render.next_steps import Said
 
-# A sanitiser that removes the click handlers removes this too, which leaves the dead buttons
-# hidden. The selector matches only the cards that still have their own copy of it.
-SHOW_BUTTONS = (
-    "<style>.ipy-autograd>style~* .ipy-autograd-buttons{display:inline!important}</style>"
-)
 _MOST_DIFF_LINES = 14
 
 
@@ -29,18 +22,39 @@ def fix_heading(offer: wording.Offer) -> str:
 def fix_body(offer: wording.Offer, ids: CellIds) -> str:
     fix = offer.fix
     parts = [_diff(edit, ids) for edit in fix.edits]
-    for label, sentence in wording.evidence(fix):
-        parts.append(markup.paragraph(markup.prose(sentence), label=label))
-    if fix.resets:
-        parts.append(markup.paragraph(markup.prose(wording.discarded(fix)), label="Warning"))
-    parts.append(_actions(fix, ids, offer.hints))
-    for edit in fix.edits:
-        if edit.cell is not None:
-            style = f"overflow-x:auto;padding:6px;margin:4px 0;background:{tint(GREY, 0.08)}"
-            whole = tag("div", markup.code(edit.source), style)
-            parts.append(markup.folded(markup.muted(f"In[{edit.cell}], rewritten"), whole))
-    edits = json.dumps([_for_buttons(edit, ids) for edit in fix.edits])
-    return tag("div", "".join(parts), class_="ipy-autograd-fix", data_edits=edits)
+    parts += [_paragraph(said, ids) for said in (*wording.cautions(fix), *offer.steps.said)]
+    parts.append(html_buttons.buttons(offer, ids))
+    if checked := wording.checked(offer):
+        parts.append(markup.hint(f"Checked: {checked}"))
+    parts.append(_whole_cells(fix, offer.apply_hint))
+    data = html_buttons.data_for(offer, ids)
+    return tag("div", "".join(parts), class_="ipy-autograd-fix", data_fix=data)
+
+
+def _paragraph(said: Said, ids: CellIds) -> str:
+    text = markup.linked_prose(said.text, ids)
+    paragraph = markup.paragraph(text if said.label else markup.muted(text), label=said.label)
+    if not said.is_warning:
+        return paragraph
+    return tag("div", paragraph, f"padding:0 6px;border-radius:4px;background:{tint(AMBER, 0.16)}")
+
+
+def _whole_cells(fix: Fix, apply_hint: str | None) -> str:
+    style = f"overflow-x:auto;padding:6px;margin:4px 0;background:{tint(GREY, 0.08)}"
+    parts = []
+    for index, edit in enumerate(fix.edits):
+        name = wording.place(edit.cell, edit.file)
+        inner = "" if edit.cell is None else tag("div", markup.code(edit.source), style)
+        if len(fix.edits) > 1:
+            inner += markup.paragraph(html_buttons.copy_button(f"Copy {name}", index))
+        if inner:
+            parts.append(inner)
+    if not parts:
+        return ""
+    if apply_hint:
+        parts.append(markup.hint(apply_hint))
+    names = ", ".join(wording.place(edit.cell, edit.file) for edit in fix.edits)
+    return markup.folded(markup.muted(markup.escaped(f"{names}, rewritten")), "".join(parts))
 
 
 def _diff(edit: SourceEdit, ids: CellIds) -> str:
@@ -67,49 +81,3 @@ def _diff_table(lines: Sequence[DiffLine]) -> str:
         for sign, number, text in lines
     )
     return markup.table(rows, "width:100%")
-
-
-def _actions(fix: Fix, ids: CellIds, hints: Sequence[str]) -> str:
-    buttons = []
-    # Apply edits all of a fix or none of it, so it needs an id for each edit.
-    if fix.edits and all(edit.cell in ids for edit in fix.edits):
-        buttons.append(_button("Apply", BLUE))
-    for index, edit in enumerate(fix.edits):
-        name = wording.place(edit.cell, edit.file and Path(edit.file).name)
-        label = "Copy" if len(fix.edits) == 1 else f"Copy {name}"
-        buttons.append(_button(label, GREY, data_copy=str(index)))
-    parts = [tag("span", "".join(buttons), "display:none", class_="ipy-autograd-buttons")]
-    if fix.rerun:
-        cells = ", ".join(markup.cell_link(ids, count) for count in fix.rerun)
-        parts.append(f"<b>Then run:</b> {cells}. ")
-    parts.append(markup.muted(markup.prose(" ".join(hints))))
-    status = tag("div", "", "font-weight:bold", class_="ipy-autograd-status", role="status")
-    return markup.paragraph("".join(parts)) + status
-
-
-def _button(label: str, colour: Colour, **data: str) -> str:
-    style = (
-        "margin:2px 8px 2px 0;padding:2px 12px;border-radius:4px;cursor:pointer;font-size:13px;"
-        f"color:inherit;border:1px solid {tint(colour)};background:{tint(colour, 0.18)}"
-    )
-    return tag("button", markup.escaped(label), style, type="button", onclick=_handler(), **data)
-
-
-def _for_buttons(edit: SourceEdit, ids: CellIds) -> dict[str, str]:
-    # An editor holds its text with \n alone, whatever was pasted into it.
-    data = {
-        "name": wording.place(edit.cell, edit.file),
-        "source": wording.unix_newlines(edit.source),
-    }
-    if edit.cell is not None and edit.cell in ids:
-        data["id"] = ids[edit.cell]
-        data["address"] = markup.cell_address(ids[edit.cell])
-        data["before"] = wording.unix_newlines(edit.before)
-    return data
-
-
-@cache
-def _handler() -> str:
-    script = Path(__file__).with_name("buttons.js").read_text(encoding="utf-8")
-    lines = map(str.strip, script.splitlines())
-    return " ".join(line for line in lines if line and not line.startswith("//"))

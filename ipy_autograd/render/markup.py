@@ -10,7 +10,6 @@ import html
 import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
-from urllib.parse import quote
 
 from pygments.lexers.python import PythonLexer
 from pygments.token import STANDARD_TYPES
@@ -30,6 +29,9 @@ MONO = "font-family:Menlo,Consolas,'DejaVu Sans Mono',monospace;font-size:12px"
 # Front ends give <pre> and <code> margins and an opaque background of their own.
 _BARE = f"{MONO};color:inherit;background:transparent;border:0;margin:0;padding:0"
 _BACKTICKS = re.compile(r"`([^`\n]+)`")
+_CODE_OR_CELL = re.compile(r"(`[^`\n]+`|In\[\d+\])")
+# The notebook format's rule for ids. VS Code sends a URI instead, which holds the notebook's path.
+_NOTEBOOK_ID = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _LONGEST_HIGHLIGHTED = 3000  # characters; lexing more would delay the card
 _UNCOLOURED = ("", "n", "w", "err")  # Python's lexer takes a shell line's `!` for an error
 
@@ -42,11 +44,18 @@ def tag(name: str, inner: str, style: str = "", **attributes: str) -> str:
     """An element around `inner`, which is HTML already. Write `class_` for `class`."""
     attributes["style"] = style
     written = "".join(
-        f' {key.rstrip("_").replace("_", "-")}="{html.escape(value)}"'
+        f" {key.rstrip('_').replace('_', '-')}={_quoted(value)}"
         for key, value in attributes.items()
         if value
     )
     return f"<{name}{written}>{inner}</{name}>"
+
+
+def _quoted(value: str) -> str:
+    """Scripts and JSON are full of double quotes, and each would take six characters."""
+    if '"' not in value:
+        return f'"{html.escape(value)}"'
+    return "'" + html.escape(value, quote=False).replace("'", "&#39;") + "'"
 
 
 def escaped(text: str) -> str:
@@ -59,6 +68,15 @@ def prose(text: str) -> str:
     return _BACKTICKS.sub(lambda match: tag("code", match[1], style), escaped(text))
 
 
+def linked_prose(text: str, ids: CellIds) -> str:
+    """A sentence in which the names of cells are links, unless they are part of some code."""
+    links = {place(count): count for count in ids}
+    return "".join(
+        cell_link(ids, links[part]) if part in links else prose(part)
+        for part in _CODE_OR_CELL.split(text)
+    )
+
+
 def mono(text: str) -> str:
     return tag("code", escaped(text), _BARE)
 
@@ -69,6 +87,10 @@ def muted(inner: str) -> str:
 
 def paragraph(inner: str, *, label: str = "") -> str:
     return tag("div", f"<b>{label}:</b> {inner}" if label else inner, "margin:4px 0")
+
+
+def hint(text: str) -> str:
+    return paragraph(muted(prose(text)))
 
 
 def badge(text: str, colour: Colour) -> str:
@@ -125,8 +147,9 @@ def cell_link(ids: CellIds, count: int | None, file: str | None = None, suffix: 
     text = escaped(place(count, file) + suffix)
     if count is None or count not in ids:
         return text
-    return tag("a", text, f"color:{tint(BLUE)}", href=cell_address(ids[count]))
+    return tag("a", text, f"color:{tint(BLUE)}", href=f"#cell-id={ids[count]}")
 
 
-def cell_address(cell_id: str) -> str:
-    return "#cell-id=" + quote(cell_id, safe="")
+def notebook_ids(pairs: Iterable[tuple[int, str]]) -> CellIds:
+    """Returns the ids by which a link or a button can find a cell."""
+    return {count: cell_id for count, cell_id in pairs if _NOTEBOOK_ID.fullmatch(cell_id)}

@@ -35,16 +35,16 @@ def as_text(report: Report, *, colour: bool = False, width: int = 100) -> str:
     page = _Page(colour=colour, width=width)
     if report.summary:
         page.prose(report.summary, style="bold")
-    for finding in report.findings:
+    for number, finding in enumerate(report.findings):
         page.gap()
-        _finding(page, finding, report)
-    page.gap()
-    for note in report.notes:
-        page.prose(note, lead="Note: ", lead_style="bold")
+        _fault_and_fix(page, finding, report)
+        if number == 0:
+            _notes(page, report)
+        _details(page, finding, report)
+    if not report.findings:
+        _notes(page, report)
     if report.gradients:
         _gradients(page, report)
-    if report.progress:
-        page.prose(report.progress, style="cyan")
     return "\n".join(page.lines).rstrip("\n")
 
 
@@ -94,39 +94,61 @@ def _aligned(rows: Sequence[Sequence[str]]) -> list[list[str]]:
     return [[set_cell_size(cell, width) for cell, width in zip(row, widths)] for row in rows]
 
 
-def _finding(page: _Page, finding: Finding, report: Report) -> None:
+def _fault_and_fix(page: _Page, finding: Finding, report: Report) -> None:
     severity = _SEVERITY[finding.severity]
     tag = "" if finding.severity == "error" else f" ({finding.severity})"
     page.prose(finding.title, lead=f"{finding.kind}{tag}: ", lead_style=severity, style="bold")
     _involved_lines(page, finding)
     if wording.culprit_is_unknown(finding, report):
         page.prose(wording.UNKNOWN_CULPRIT, lead="  ")
-    page.gap()
-    page.prose(finding.explanation)
-    if finding.tensor:
+    if not finding.fixes:  # the explanation is then all that the user has to go on
         page.gap()
-        _tensor(page, finding.tensor)
-    if finding.graph:
-        page.gap()
-        _graph(page, finding.graph)
+        page.prose(finding.explanation)
+        _options(page, finding)
     if wording.has_rivals(finding):
         page.gap()
         page.prose(wording.RIVALS)
-    offers = wording.offers(finding, report)
-    for offer in offers:
-        page.gap()
-        _fix(page, offer)
+    for offer in wording.offers(finding, report):
+        if offer.prominent:
+            _fix(page, offer)
+
+
+def _notes(page: _Page, report: Report) -> None:
     page.gap()
-    if options := wording.open_options(finding):
-        page.line(("Options:", "bold"))
-        for option in options:
-            page.prose(option, lead="  * ")
+    for note in report.notes:
+        page.prose(note, lead="Note: ", lead_style="bold")
+    if report.progress:
+        page.prose(wording.unfinished(report), lead="Unfinished: ", lead_style="bold cyan")
+
+
+def _details(page: _Page, finding: Finding, report: Report) -> None:
+    """The tensor, and then what the HTML card folds."""
+    if finding.tensor:
+        page.gap()
+        _tensor(page, finding.tensor)
+    page.gap()
+    if finding.fixes:
+        page.prose(finding.explanation, lead="Why: ", lead_style="bold")
+        _options(page, finding)
+    if finding.graph:
+        _graph(page, finding.graph)
     if finding.false_cure:
         page.prose(finding.false_cure, lead="Not a cure: ", lead_style="bold")
+    offers = wording.offers(finding, report)
+    for offer in offers:
+        if not offer.prominent:
+            _fix(page, offer)
     for offer in offers:
         if offer.prominent:
             suffix = f" by {offer.label}" if wording.has_rivals(finding) else ""
             _rewritten_cells(page, offer.fix, suffix)
+
+
+def _options(page: _Page, finding: Finding) -> None:
+    if options := wording.open_options(finding):
+        page.line(("Options:", "bold"))
+        for option in options:
+            page.prose(option, lead="  * ")
 
 
 def _involved_lines(page: _Page, finding: Finding) -> None:
@@ -160,21 +182,23 @@ def _graph(page: _Page, steps: Sequence[GraphStep]) -> None:
 
 def _fix(page: _Page, offer: wording.Offer) -> None:
     fix = offer.fix
+    page.gap()
     lead = f"{offer.label} ({fix.status}): "
     page.prose(fix.title, lead=lead, lead_style=f"bold {_STATUS[fix.status]}", style="bold")
     for edit in fix.edits:
         page.line((f"  {wording.place(edit.cell, edit.file)}", "dim"))
         for sign, number, text in diff_lines(edit):
             page.line((f"  {number or '':>4} ", "dim"), (f"{sign} {text}", _SIGN[sign]))
-    for label, sentence in wording.evidence(fix):
-        page.prose(sentence, lead=f"  {label}: ", lead_style="bold")
-    if fix.rerun:
-        cells = ", ".join(map(wording.place, fix.rerun))
-        page.prose(cells, lead="  Then run: ", lead_style="bold")
-    if fix.resets:
-        page.prose(wording.discarded(fix), lead="  Warning: ", lead_style="bold yellow")
-    for hint in offer.hints:
-        page.prose(hint, lead="  ", style="dim")
+    for label, text, is_warning in (*wording.cautions(fix), *offer.steps.said):
+        style = "bold yellow" if is_warning else "bold"
+        if label:
+            page.prose(text, lead=f"  {label}: ", lead_style=style)
+        else:
+            page.prose(text, lead="  ", style="dim")
+    if offer.apply_hint:
+        page.prose(offer.apply_hint, lead="  ", style="dim")
+    if checked := wording.checked(offer):
+        page.prose(checked, lead="  Checked: ", lead_style="dim", style="dim")
 
 
 def _rewritten_cells(page: _Page, fix: Fix, suffix: str) -> None:

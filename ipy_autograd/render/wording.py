@@ -5,12 +5,18 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
+from ipy_autograd.model.message import message
 from ipy_autograd.model.report import Finding, Fix, GraphStep, Location, Report
+from ipy_autograd.render.next_steps import NextSteps, Said, next_steps
 
 UNKNOWN_CULPRIT = "The line at fault is not known."
 APPLY_HINT = "`{command}` puts the fix in a new cell."
 RIVALS = "The evidence does not choose between these fixes. Take the one whose effects you want."
-FILE_HINT = "Make the change in the file yourself, then reload it or restart the kernel."
+# A card can be saved or lose its kernel in this state, so this must stay true for good.
+UNFINISHED = (
+    "At the last update, the check was {progress}. "
+    "If this card does not fill in, run `%autograd last`, or the cell again."
+)
 
 # All but tab and newline. A terminal would obey these, and a lone surrogate cannot be encoded.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -50,26 +56,32 @@ def caption(step: GraphStep) -> str:
     return step.detail or ("" if step.role in ("operation", "gap") else step.role)
 
 
+def unfinished(report: Report) -> str:
+    return str(message(UNFINISHED, progress=report.progress))
+
+
 def open_options(finding: Finding) -> tuple[str, ...]:
-    """General advice is noise beside a fix that is known to work."""
-    return () if any(fix.status == "verified" for fix in finding.fixes) else finding.options
+    """General advice is noise once the cause is known, or beside a fix that is known to work."""
+    is_verified = any(fix.status == "verified" for fix in finding.fixes)
+    return () if is_verified or (finding.culprit and finding.fixes) else finding.options
 
 
-def evidence(fix: Fix) -> list[tuple[str, str]]:
-    """Labelled sentences on what a fix changes, and how far it can be trusted."""
-    said = [("Effect", effect) for effect in fix.effects]
-    if fix.checks:
-        said.append(("Checked", " ".join(fix.checks)))
-    if fix.reason and fix.status != "verified":
-        said.append(("Why unverified", fix.reason))
+def cautions(fix: Fix) -> list[Said]:
+    """What the user must know before taking the fix."""
+    said = [Said("Effect", effect) for effect in fix.effects]
     if fix.caveat:
-        said.append(("Caveat", fix.caveat))
+        said.append(Said("Caveat", fix.caveat))
+    if fix.reason and fix.status != "verified":
+        said.append(Said("Why unverified", fix.reason))
     return said
 
 
-def discarded(fix: Fix) -> str:
-    names = ", ".join(f"`{name}`" for name in fix.resets)
-    return f"running the cells again discards the trained state of {names}."
+def checked(offer: Offer) -> str:
+    """Returns how the fix was tested, and its patch too if the card leads with that."""
+    checks, patch = offer.fix.checks, offer.fix.patch
+    if offer.steps.leads_with_patch and patch and patch.check:
+        checks = (*checks, patch.check)
+    return " ".join(checks)
 
 
 def fixes_to_apply(report: Report) -> tuple[Fix, ...]:
@@ -87,7 +99,8 @@ class Offer(NamedTuple):
 
     fix: Fix
     label: str
-    hints: list[str]
+    steps: NextSteps
+    apply_hint: str | None
     prominent: bool
 
 
@@ -100,11 +113,12 @@ def offers(finding: Finding, report: Report) -> list[Offer]:
             label, command = "Fix", "%autograd apply"
         else:
             label, command = "Other fix", f"%autograd apply {number}"
-        hints = []
-        changes_cell = any(edit.cell is not None for edit in fix.edits)
-        if changes_cell and finding.fixes is fixes_to_apply(report):
-            hints.append(APPLY_HINT.format(command=command))
-        if any(edit.cell is None for edit in fix.edits):
-            hints.append(FILE_HINT)
-        found.append(Offer(fix, label, hints, prominent=rivals or number == 1))
+        has_magics = finding.fixes is fixes_to_apply(report)
+        steps = next_steps(fix, number if has_magics else None, is_final=not report.progress)
+        hint = None
+        # The new cell would hold all the cells to run again, and so discard the training.
+        is_wanted = has_magics and not steps.leads_with_patch
+        if is_wanted and any(edit.cell is not None for edit in fix.edits):
+            hint = str(message(APPLY_HINT, command=command))
+        found.append(Offer(fix, label, steps, hint, prominent=rivals or number == 1))
     return found

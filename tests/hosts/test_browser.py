@@ -1,129 +1,183 @@
-"""Real JupyterLab in Chromium: error, card, verified, Apply, run again, success."""
-
-import json
-import os
-import secrets
-import shutil
-import subprocess
-import sys
+"""Real JupyterLab in Chromium: the card's buttons, and what a saved card says."""
 
 import nbformat
 import pytest
+from jupyter_lab import Lab, browser_page, server
+from kernel_client import LOAD
 from stories import FAULT, FIXED, MESSAGE, SETUP
 
+from ipy_autograd.model.report import Finding, Fix, Patch, Report, SourceEdit
+from ipy_autograd.render.html import as_html
+
 pytestmark = pytest.mark.browser
-PATIENCE_MS = 180_000
-PANEL = "window.jupyterapp.shell.currentWidget"
+
+DEFINITION = "def f():\n    y = x.exp()\n    y += 1\n    return y"
+MENDED = DEFINITION.replace("y += 1", "y = y + 1")
+CALL = "x.grad = None\nf().sum().backward()"
 
 
-@pytest.fixture
-def lab(home, tmp_path):
-    """The address of a notebook in a server of its own, with the notebook's name left open."""
-    token = secrets.token_hex(16)
-    options = {
-        "ServerApp.ip": "127.0.0.1",
-        "ServerApp.port": 0,
-        "ServerApp.allow_root": hasattr(os, "geteuid") and os.geteuid() == 0,
-        "IdentityProvider.token": token,
-        "LabApp.expose_app_in_browser": True,
-        # The next three would reach the internet.
-        "LabApp.news_url": "",
-        "LabApp.check_for_updates_class": "jupyterlab.NeverCheckForUpdate",
-        "LabApp.extension_manager": "readonly",
-    }
-    command = [sys.executable, "-m", "jupyterlab", "--no-browser"]
-    command += [f"--{name}={value}" for name, value in options.items()]
-    with open(home / "server.log", "w") as log:
-        server = subprocess.Popen(command, cwd=tmp_path, stdin=subprocess.DEVNULL, stderr=log)
-    try:
-        yield f"{address_of(server, home)}lab/tree/{{}}?token={token}"
-    finally:
-        server.terminate()
-        server.wait()
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    home, folder = tmp_path_factory.mktemp("home"), tmp_path_factory.mktemp("notebooks")
+    with server(home, folder) as address, browser_page() as page:
+        lab = Lab(page, address, folder)
+        lab.open()
+        yield lab
 
 
-def address_of(server, home):
-    for _ in range(PATIENCE_MS // 200):
-        for path in (home / "JUPYTER_RUNTIME_DIR").glob("jpserver-*.json"):
-            if (text := path.read_text()).endswith("}"):
-                return json.loads(text)["url"]
-        try:
-            server.wait(timeout=0.2)
-            break
-        except subprocess.TimeoutExpired:
-            continue
-    pytest.fail((home / "server.log").read_text())
+def show_fix(lab, cells, fixed, **fields):
+    """Run a cell under `cells` that shows a card, with a fix that puts in the `fixed` sources."""
+    lab.write(*cells, "")
+    ids = [cell.id for cell in lab.notebook().cells]
+    edits = tuple(SourceEdit(n + 1, None, source, cells[n]) for n, source in fixed.items())
+    fix = Fix("mend it", edits, **{"rerun": tuple(range(1, len(cells) + 1))} | fields)
+    finding = Finding("a-fault", "error", "It failed", "That is why.", fixes=(fix,))
+    html = as_html(Report((finding,), cell_ids=tuple(enumerate(ids, 1))))
+    (lab.folder / "card.html").write_text(html)
+    lab.edit(len(cells), "from IPython.display import HTML\nHTML(filename='card.html')")
+    assert lab.run(len(cells))
+    lab.page.evaluate("navigator.clipboard.writeText('mine')")
 
 
-@pytest.fixture
-def page():
-    from playwright.sync_api import sync_playwright
+def test_error_card_verified_apply_undo_run_success(lab):
+    lab.run_to_card(LOAD, SETUP, FAULT)
+    assert lab.page.locator(".jp-OutputArea-output", has_text=MESSAGE).count() == 1
+    assert lab.card.get_by_text("verified", exact=True).is_visible()
+    assert "JupyterLab" not in lab.card.inner_text()
+    name = lab.name(2)
+    assert lab.press("Apply") == f"Applied to {name}. Nothing has been run."
+    assert lab.sources() == [LOAD, SETUP, FIXED]
+    lab.page.keyboard.press("Control+z")
+    lab.page.locator(".cm-line", has_text="y += 1").wait_for()
+    assert lab.sources() == [LOAD, SETUP, FAULT]
+    assert lab.take("Run").startswith(f"Stopped: {name} does not have the fix.")
 
-    browser_path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser"))), None)
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=browser_path)
-        context = browser.new_context(
-            viewport={"width": 1250, "height": 1600},
-            permissions=["clipboard-read", "clipboard-write"],
-        )
-        context.set_default_timeout(PATIENCE_MS)
-        yield context.new_page()
-        browser.close()
-
-
-class Lab:
-    def __init__(self, page, address, folder, cells):
-        notebook = nbformat.v4.new_notebook(cells=[*map(nbformat.v4.new_code_cell, cells)])
-        notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
-        nbformat.write(notebook, folder / "story.ipynb")
-        self.page = page
-        page.goto(address.format("story.ipynb"))
-        kernel = "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel"
-        page.wait_for_function(f"() => {kernel}?.connectionStatus === 'connected'")
-        page.evaluate(f"async () => {{ await window.jupyterapp.restored; await {kernel}.info; }}")
-
-    def run(self, index):
-        """Run a cell as Ctrl+Enter does; return whether it succeeded."""
-        return self.page.evaluate(
-            f"""index => {{
-                {PANEL}.content.activeCellIndex = index;
-                return window.jupyterapp.commands.execute("notebook:run-cell");
-            }}""",
-            index,
-        )
-
-    def source(self, index):
-        return self.page.evaluate(f"{self._model(index)}.getSource()")
-
-    def edit(self, index, source):
-        self.page.evaluate(f"source => {self._model(index)}.setSource(source)", source)
-
-    def press(self, button, answer):
-        self.page.locator(".ipy-autograd").get_by_role("button", name=button).click()
-        self.page.locator(".ipy-autograd-status", has_text=answer).wait_for()
-
-    def _model(self, index):
-        return f"{PANEL}.content.model.cells.get({index}).sharedModel"
+    lab.press("Apply")
+    lab.page.keyboard.press("Tab")
+    lab.page.keyboard.press("Enter")
+    lab.bar.get_by_text(f"Ran {name} without an error.").wait_for()
+    assert lab.card.count() == 0
+    assert lab.evaluate("x.grad.allclose(x.exp())") == "True"
 
 
-def test_error_card_verified_apply_run_again_success(lab, page, tmp_path):
-    check = "assert x.grad.allclose(x.exp())"
-    lab = Lab(page, lab, tmp_path, ["%load_ext ipy_autograd", SETUP, FAULT, check])
-    assert [lab.run(index) for index in range(3)] == [True, True, False]
-    page.locator(".jp-OutputArea-output", has_text=MESSAGE).wait_for()
-    card = page.locator(".ipy-autograd")
-    card.get_by_text("verified", exact=True).wait_for()
-    card.get_by_text("working", exact=True).wait_for(state="detached")
-    assert card.count() == 1
+def test_the_next_steps_stay_in_view_of_a_cell_far_above(lab):
+    from playwright.sync_api import expect
 
-    changed = f"{FAULT}  # edited since"
-    lab.edit(2, changed)
-    lab.press("Apply", "Not applied: In[3] has changed")
-    assert lab.source(2) == changed
-    assert page.evaluate("navigator.clipboard.readText()") == FIXED
+    filler = ["# filler\n" * 12] * 12
+    lab.write(LOAD, SETUP, DEFINITION, *filler, CALL)
+    assert [lab.run(index) for index in (0, 1, 2, 15)] == [True, True, True, False]
+    lab.wait_for_card()
+    names = f"{lab.name(2)}, {lab.name(15)}"
+    lab.edit(2, f"# mine\n{DEFINITION}\nz = 1\n")
+    lab.press("Apply")
+    assert lab.sources()[2] == f"# mine\n{MENDED}\nz = 1\n"
+    expect(lab.page.locator(".cm-line", has_text="y = y + 1")).to_be_in_viewport()
+    expect(lab.bar).to_be_in_viewport(ratio=1)
+    assert "had other changes. They were kept, and were not tested." in lab.bar.inner_text()
+    assert lab.take(f"Run {names}").startswith(f"Ran {names} without an error.")
+    assert lab.evaluate("z, x.grad.allclose(x.exp())") == "(1, True)"
 
-    lab.edit(2, FAULT)
-    lab.press("Apply", "Applied to In[3]")
-    assert [lab.source(index) for index in (1, 2, 3)] == [SETUP, FIXED, check]
-    assert lab.run(2) and lab.run(3)
-    card.wait_for(state="detached")
+
+LOOP = "total = 0\nfor n in range(3):\n    total += n\nprint(total)"
+SUMMED = "total = sum(range(3))\nprint(total)"
+
+
+@pytest.mark.parametrize(
+    ("before", "fixed", "edited", "expected"),
+    [
+        ("a\nb", "a\nnew\nb", "a\nb", "a\nnew\nb"),
+        ("a\nb", "a\nnew\nb", "top\na\nb\nend", "top\na\nnew\nb\nend"),
+        ("a\nb", "a\nb\nb", "top\na\nb", "top\na\nb\nb"),
+        ("a\nold\nb", "a\nb", "top\na\nold\nb", "top\na\nb"),
+        ("step\na\nb\nc", "a\nb\nstep\nc", "step\na\nb\nc\nend", "a\nb\nstep\nc\nend"),
+        ("a\nsame\nb\nsame\nc", "a\nsame\nb\nnew\nc", "same\nb\nsame\nc", "same\nb\nnew\nc"),
+        ("s = '😀'", "s = '😁'", "# 权重\ns = '😀'", "# 权重\ns = '😁'"),
+    ],
+    ids=["unedited", "insert", "repeat", "delete", "move", "twins", "emoji"],
+)
+def test_apply_makes_the_small_edit_once(lab, before, fixed, edited, expected):
+    show_fix(lab, [before], {0: fixed})
+    lab.edit(0, edited)
+    assert lab.press("Apply").startswith("Applied to In[1].")
+    assert lab.sources()[0] == expected
+    assert lab.press("Apply") == "The fix is already in In[1]."
+    assert lab.sources()[0] == expected
+
+
+OBSTACLES = {
+    "are no longer there": lambda lab: lab.edit(1, LOOP.replace("+= n", "+= 2 * n")),
+    "could be in several places": lambda lab: lab.edit(1, f"{LOOP}\n{LOOP}"),
+    "part of a longer block": lambda lab: lab.edit(1, LOOP.replace("= n\n", "= n\n    n\n")),
+    "was deleted": lambda lab: lab.command("notebook:delete-cell", 1),
+    "was merged": lambda lab: lab.command("notebook:merge-cell-above", 2),
+    "is locked": lambda lab: lab.on_cell(1, "setMetadata('editable', false)"),
+    "is collapsed": lambda lab: lab.command("notebook:hide-cell-code", 1),
+    "no longer a code cell": lambda lab: lab.command("notebook:change-cell-to-markdown", 1),
+}
+
+
+@pytest.mark.parametrize("reason", OBSTACLES)
+def test_apply_gives_the_real_reason_and_touches_nothing(lab, reason):
+    show_fix(lab, ["a = 1", LOOP, "b = 1"], {0: "a = 2", 1: SUMMED})
+    OBSTACLES[reason](lab)
+    sources = lab.sources()
+    answer = lab.press("Apply")
+    assert answer.startswith("Not applied: In[2]") and reason in answer
+    assert (lab.sources(), lab.clipboard()) == (sources, "mine")
+
+
+def test_copy_gives_every_cell_and_keeps_later_changes(lab):
+    show_fix(lab, ["a = 1", LOOP], {0: "a = 2", 1: SUMMED})
+    lab.edit(0, "a = 1\nmine = 1")
+    assert lab.press("Copy all") == "Copied In[1], In[2] with the fix."
+    assert lab.clipboard() == f"# In[1]\na = 2\nmine = 1\n\n# In[2]\n{SUMMED}"
+    lab.edit(0, "a = 3")
+    assert "lacks any later changes" in lab.press("Copy all")
+
+
+def test_cells_run_in_the_order_given_up_to_a_failure(lab):
+    cells = ["order.append(1)", "order = [2]", "1 / 0", "order.append(4)"]
+    show_fix(lab, cells, {}, rerun=(2, 1, 3, 4))
+    lab.command("notebook:hide-cell-code", 0)
+    answer = lab.take("Run In[2], In[1], In[3], In[4]", lab.card)
+    assert answer.startswith("In[3] failed.") and "Not run: In[4]." in answer
+    assert lab.evaluate("order") == "[2, 1]"
+
+
+def test_nothing_runs_after_a_patch_that_fails(lab):
+    patch = Patch(changes=("`f`",), rerun=(2,))
+    show_fix(lab, ["pass", "has_run = True"], {}, resets=("model",), patch=patch)
+    sources = lab.sources()
+    answer = lab.take("Patch and run In[2]", lab.card)
+    assert answer.startswith("The patch failed.") and "Not run: In[2]." in answer
+    assert lab.evaluate("'has_run' in globals()") == "False"
+    assert lab.sources() == sources
+
+
+def test_a_card_saved_while_working_stays_true_trusted_or_not(lab):
+    # The worker's trials wait for a file that the test makes last.
+    gate = """import os, time
+def gate(kernel=os.getpid(), path=os.path.abspath('open')):
+    while os.getpid() != kernel and not os.path.exists(path):
+        time.sleep(0.05)"""
+    lab.write(LOAD, SETUP, gate, f"gate()\n{FAULT}", "%autograd last")
+    assert [lab.run(index) for index in range(4)] == [True, True, True, False]
+    lab.card.get_by_text("unfinished", exact=True).wait_for()
+    lab.command("docmanager:save")
+    saved = nbformat.read(lab.path, 4)
+    assert "`%autograd last`" in saved.cells[3].outputs[-1].data["text/plain"]
+    lab.reload()
+    assert "run %autograd last" in lab.card.inner_text() and "working" not in lab.card.inner_text()
+    (lab.folder / "open").touch()
+    assert lab.run(4)
+    assert lab.card.last.get_by_text("verified", exact=True).is_visible()
+
+    untrusted = lab.notebook()
+    untrusted.metadata.author = "someone else"
+    for cell in untrusted.cells:
+        cell.metadata.pop("trusted", None)
+    lab.open(untrusted)
+    unfinished, finished = (lab.card.nth(n).inner_text() for n in range(2))
+    assert "run %autograd last" in unfinished
+    assert "this notebook is not trusted" in finished
+    assert lab.card.get_by_role("button").count() == 0

@@ -2,7 +2,7 @@
 
 import nbformat
 import pytest
-from kernel_client import LOAD, PATIENCE, WAIT, run_all, text
+from kernel_client import LOAD, PATIENCE, WAIT, printed, run_all, run_as, text
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError
 from stories import CARD, FAULT, FIXED, MESSAGE, SETUP
@@ -28,7 +28,7 @@ def gate(kernel=os.getpid(), path=os.path.abspath('open')):
     assert {kind for kind, _ in outputs} == {"update_display_data"}
     last = outputs[-1][1]
     assert last["transient"] == first["transient"]
-    assert "Fix (verified)" in text(last) and ">working<" not in last["data"]["text/html"]
+    assert "Fix (verified)" in text(last) and ">unfinished<" not in last["data"]["text/html"]
 
     _, reply = run_all(client, "%autograd apply")
     (payload,) = reply["payload"]
@@ -41,6 +41,37 @@ def test_under_run_all_each_audit_ends(client):
     first, second, third = cards.values()
     assert first.startswith("No fault found") and second.startswith("No fault found")
     assert "Fix (verified)" in third
+
+
+def with_ids(client, metadata_of, *cells):
+    """Run each cell with the metadata for its number; return the outputs of each."""
+    return [run_as(client, cell, metadata_of(number)) for number, cell in enumerate(cells)]
+
+
+IDS = "from ipy_autograd.session import Session\nprint(Session.current.record.cell_ids()[:3])"
+
+
+def test_vs_code_gets_no_apply_no_link_and_no_path(client):
+    uri = "vscode-notebook-cell:/home/someone/private.ipynb#W{}sZmlsZQ%3D%3D".format
+    outputs = with_ids(client, lambda n: {"cellId": uri(n)}, LOAD, SETUP, FAULT, WAIT, IDS)
+    cards = [output for cell in outputs for kind, output in cell if "display" in kind]
+    assert "private" not in str(cards)
+    html = cards[-1]["data"]["text/html"]
+    assert ">verified<" in html and ">unfinished<" not in html
+    assert ">Copy<" in html and ">Apply<" not in html and "href" not in html
+    assert "Apply works only on cells that are run in JupyterLab" in html
+    assert all(f"({n + 1}, '{uri(n)}')" in printed(outputs[-1]) for n in range(3))
+
+
+def test_colab_waits_and_gets_one_finished_card(client):
+    *_, outputs, ids = with_ids(
+        client, lambda n: {"colab": {"cell_id": f"Xy_{n}"}}, LOAD, SETUP, FAULT, IDS
+    )
+    assert [kind for kind, _ in outputs] == ["error", "display_data"]
+    html = outputs[1][1]["data"]["text/html"]
+    assert ">verified<" in html and ">unfinished<" not in html
+    assert ">Copy<" in html and ">Apply<" not in html and "Xy_" not in html
+    assert printed(ids) == "((1, 'Xy_0'), (2, 'Xy_1'), (3, 'Xy_2'))\n"
 
 
 def executed(folder, *cells, **options):
@@ -70,7 +101,7 @@ def test_nbclient_saves_each_card_once_and_complete(home, tmp_path):
     error, card = cells[6].outputs
     assert error.ename == "RuntimeError" and "> In[7] line 4" in text(card)
     assert "Fix (verified)" in text(card) and "\x1b" not in text(card)
-    assert ">verified<" in card.data["text/html"] and ">working<" not in card.data["text/html"]
+    assert ">verified<" in card.data["text/html"] and ">unfinished<" not in card.data["text/html"]
 
 
 def test_strict_stops_a_notebook_run_in_ci(home, tmp_path):

@@ -13,6 +13,7 @@ from ipy_autograd.model.report import (
     GradientRow,
     GraphStep,
     Location,
+    Patch,
     Report,
     SourceEdit,
     TensorFacts,
@@ -82,7 +83,19 @@ saved-modified: `opt_d.step()` changed `D[2].weight`, which the backward pass st
 > In[4] line 2  overwritten here  opt_d.step()
   In[4] line 4  needed here       loss_g.backward()
 
-The step overwrote a weight that `D(fake)` had saved.
+Fix (verified): score the fakes again after the step
+  In[4]
+     2   opt_d.step()
+     3 - loss_g = bce(score, real)  # fool D
+       + loss_g = bce(D(fake), real)  # fool D
+     4   loss_g.backward()
+  Caveat: the generator now learns from the updated discriminator.
+  Then run: In[2], In[4]
+  Warning: Running these cells discards the trained state of `D`.
+  `%autograd apply` puts the fix in a new cell.
+  Checked: The edit ends the error. Same results as your code.
+
+Note: The failed cell had stepped `opt_d` once.
 
 D[2].weight  float32[1, 16], requires_grad=True
   is_leaf  True  a starting point of the graph: its gradient collects in `.grad`
@@ -90,20 +103,10 @@ D[2].weight  float32[1, 16], requires_grad=True
   grad_fn  None  no history, so a backward pass goes no further back
   version  2     saved at 1, and written in place since
 
+Why: The step overwrote a weight that `D(fake)` had saved.
 Graph: [D[2].weight: leaf] -> [Addmm: saved it] -> [!! opt_d.step(): overwrote it] -> (2 more)
        -> [loss_g: loss]
-
-Fix (verified): score the fakes again after the step
-  In[4]
-     2   opt_d.step()
-     3 - loss_g = bce(score, real)  # fool D
-       + loss_g = bce(D(fake), real)  # fool D
-     4   loss_g.backward()
-  Checked: The edit ends the error. Same results as your code.
-  Caveat: the generator now learns from the updated discriminator.
-  Then run: In[2], In[4]
-  Warning: running the cells again discards the trained state of `D`.
-  `%autograd apply` puts the fix in a new cell.
+Not a cure: `retain_graph=True` does not bring the old values back.
 
 Other fix (unverified): step last
   In[4]
@@ -115,16 +118,12 @@ Other fix (unverified): step last
   Why unverified: an earlier fix passed.
   `%autograd apply 2` puts the fix in a new cell.
 
-Not a cure: `retain_graph=True` does not bring the old values back.
-
 # ---- In[4], rewritten ----
 score = D(fake)
 opt_d.step()
 loss_g = bce(D(fake), real)  # fool D
 loss_g.backward()
-# ----
-
-Note: The failed cell had stepped `opt_d` once."""
+# ----"""
 
 
 class Page(HTMLParser):
@@ -148,6 +147,10 @@ class Page(HTMLParser):
             self.text += data
             if self.open.count("details") == self.open.count("summary"):
                 self.visible += data
+
+    @property
+    def fixes(self):
+        return [json.loads(data) for data in self.values("data-fix")]
 
     def values(self, attribute):
         return [attrs[attribute] for _, attrs in self.elements if attribute in attrs]
@@ -189,9 +192,31 @@ def test_unknown_culprit_is_admitted_once_the_search_is_over(words):
     assert admission not in words(replace(changed(culprit=None), progress="replaying"))
 
 
-def test_options_show_only_without_a_verified_fix(words):
+def test_options_show_only_until_the_cause_is_known(words):
     assert FINDING.options[0] not in words(REPORT)
-    assert FINDING.options[0] in words(changed(fixes=(OTHER,)))
+    assert FINDING.options[0] not in words(changed(fixes=(OTHER,)))
+    assert FINDING.options[0] in words(changed(fixes=(OTHER,), culprit=None))
+    assert FINDING.options[0] in words(changed(fixes=()))
+
+
+def test_the_fix_comes_before_the_tensor_and_the_rest_is_folded():
+    page = Page(REPORT)
+    order = ["still needs", "overwritten here", FIX.title, FIX.caveat, "trained state", "Apply"]
+    order += ["had stepped", "is_leaf", "_base", "grad_fn"]
+    assert sorted(order, key=page.visible.index) == order
+    for phrase in ("The step overwrote", "overwrote it", "Not a cure"):
+        assert phrase not in page.visible and page.text.index(phrase) > page.text.index("grad_fn")
+
+
+def test_without_a_fix_the_explanation_is_not_folded():
+    visible = Page(changed(fixes=())).visible
+    assert "The step overwrote" in visible and FINDING.options[0] in visible
+
+
+def test_an_unfinished_card_says_what_stays_true(words):
+    card = words(replace(REPORT, progress="testing fixes"))
+    assert "the check was testing fixes" in card and "%autograd last" in card
+    assert "working" not in card
 
 
 def test_only_the_first_finding_with_fixes_offers_the_apply_magic(words):
@@ -208,17 +233,18 @@ RIVALS = (
 def test_rivals_are_shown_alike_each_with_its_effects():
     report = changed(fixes=RIVALS)
     order = ["does not choose", "Fix 1", "Effect: G trains.", "Effect: D too.", "It has a rival."]
-    order += ["apply 1", "Fix 2", "Effect: D steps later.", "So has this.", "apply 2"]
+    order += ["Fix 2", "Effect: D steps later.", "So has this."]
     for card in (as_text(report), Page(report).visible):
         assert sorted(order, key=card.index) == order
+    assert "apply 1" in as_text(report) and "apply 2" in as_text(report)
     assert all(fix.edits[0].source in as_text(report) for fix in RIVALS)
     assert report.to_dict()["findings"][0]["fixes"][1]["effects"] == ["D steps later."]
 
 
 def test_each_rival_has_an_apply_button_for_its_own_edit():
     page = Page(changed(fixes=RIVALS))
-    assert page.visible.count("Apply") == 2
-    sources = [json.loads(edits)[0]["source"] for edits in page.values("data-edits")]
+    assert page.values("data-action").count("apply") == 2
+    sources = [fix["edits"][0]["source"] for fix in page.fixes]
     assert sources == [fix.edits[0].source for fix in RIVALS]
 
 
@@ -245,17 +271,18 @@ def test_user_text_is_never_markup():
     odd = "</pre><img src=x>\"'[bold]&amp;\x1b[31m\ud800"
     line = Location(None, odd, 1, odd, odd)
     edits = (SourceEdit(4, None, odd, odd * 2), SourceEdit(None, odd, odd, ""))
-    fix = Fix(odd, edits, checks=(odd,), caveat=odd, reason=odd, resets=(odd,))
+    fix = Fix(odd, edits, checks=(odd,), caveat=odd, reason=odd, resets=(odd,), rerun=(4,))
+    fix = replace(fix, patch=Patch(changes=(odd,), check=odd, rerun=(4,)))
     tensor = TensorFacts(odd, False, True, odd, replace(WEIGHT, name=odd), None, odd)
     graph = (GraphStep(odd, "view", odd),)
     finding = Finding(odd, "error", f"`{odd}`", odd, line, (), tensor, (fix,), (odd,), odd, graph)
     rows = (GradientRow(odd, "skipped", reason=odd),)
-    report = Report((finding,), rows, odd, (odd,), odd, ((4, '"><img>'),))
+    report = Report((finding,), rows, odd, (odd,), odd, ((4, "a"), (5, '"><img>')))
     page = Page(report)
     assert "img" not in dict(page.elements)
-    assert len(set(page.values("onclick"))) == 1
+    assert len(page.values("onclick")) == 1
     assert set(page.values("onclick")) == set(Page(REPORT).values("onclick"))
-    assert json.loads(page.values("data-edits")[0])[0]["source"] == odd
+    assert page.fixes[0]["edits"][0]["source"] == odd
     for card in (page.text, as_text(report)):
         assert "</pre><img src=x>\"'[bold]&amp;\\x1b[31m\\ud800" in card
         assert b"\x1b" not in card.encode()
@@ -276,22 +303,94 @@ def test_a_long_diff_is_folded_and_complete():
     assert "step_39" not in page.visible
 
 
-def test_apply_needs_an_id_for_every_edit():
-    in_file = SourceEdit(None, "model.py", AFTER, BEFORE)
-    assert "Apply" in Page(REPORT).text
+IN_FILE = SourceEdit(None, "model.py", AFTER, BEFORE)
+IDS = ((2, "a-2"), (4, "a-4"))
+PATCH = Patch(changes=("`Net.forward`",), check="The patch ran on copies.", rerun=(4,))
+
+
+@pytest.mark.parametrize(
+    ("report", "reason"),
+    [
+        (replace(REPORT, cell_ids=()), "only on cells that are run in JupyterLab"),
+        (replace(REPORT, cell_ids=((5, "a-5"),)), "In[4] ran before the extension was loaded"),
+        (with_edits(IN_FILE), "never a file"),
+        (with_edits(*FIX.edits, IN_FILE), "never a file"),
+    ],
+)
+def test_a_missing_apply_is_explained(report, reason):
+    page = Page(report)
+    assert set(page.values("data-action")) == {"copy"} and reason in page.visible
+
+
+def test_only_a_notebook_id_becomes_a_link():
     assert set(Page(REPORT).values("href")) == {"#cell-id=a-4"}
-    for report in (
-        replace(REPORT, cell_ids=()),
-        with_edits(in_file),
-        with_edits(*FIX.edits, in_file),
-    ):
-        assert "Apply" not in Page(report).text
-        assert "Copy" in Page(report).text
+    uri = "vscode-notebook-cell:/home/me/secret.ipynb#W1sZmlsZQ%3D%3D"
+    assert "secret" not in as_html(replace(REPORT, cell_ids=((4, uri),)))
+
+
+def with_patch(patch=PATCH, **fields):
+    return replace(changed(fixes=(replace(FIX, patch=patch, **fields),)), cell_ids=IDS)
+
+
+def one_click(report):
+    return [route["label"] for route in Page(report).fixes[0]["routes"]]
+
+
+def test_the_patch_leads_where_running_again_would_discard_training(words):
+    card = words(with_patch())
+    order = ["%autograd patch In[4] 1", "only In[4]", "Net.forward", "discards", PATCH.check]
+    assert sorted(order, key=card.index) == order
+    assert "Then run" not in card and "%autograd apply" not in card
+    assert one_click(with_patch()) == [
+        "Patch and run In[4]",
+        "Discard the training and run In[2], In[4]",
+    ]
+
+
+def test_with_no_training_to_lose_the_patch_is_a_hint(words):
+    card = words(with_patch(resets=()))
+    assert card.index("Then run: In[2], In[4]") < card.index("%autograd patch")
+    assert "discard" not in card
+    assert one_click(with_patch(resets=())) == ["Run In[2], In[4]"]
+
+
+def test_a_refusal_stands_beside_the_warning(words):
+    report = with_patch(Patch(refusal="The fix adds a parameter."))
+    assert "discards" in words(report) and "The fix adds a parameter." in words(report)
+    assert "%autograd patch" not in words(report)
+    assert one_click(report) == ["Discard the training and run In[2], In[4]"]
+
+
+def test_no_click_discards_training_before_the_check_ends():
+    assert one_click(replace(with_patch(None), progress="testing fixes")) == []
+    harmless = replace(with_patch(None, resets=()), progress="testing fixes")
+    assert one_click(harmless) == ["Run In[2], In[4]"]
+
+
+def test_a_cell_without_an_id_takes_away_only_the_click_that_needs_it():
+    assert one_click(replace(with_patch(), cell_ids=IDS[1:])) == ["Patch and run In[4]"]
+    (fix,) = Page(replace(with_patch(resets=()), cell_ids=IDS[1:])).fixes
+    assert not fix["routes"] and "In[2] ran before" in fix["said"][-1]["text"]
+
+
+@pytest.mark.parametrize("resets", [(), ("D",)])
+def test_a_file_that_can_be_patched_needs_no_restart(words, resets):
+    report = with_patch(edits=(IN_FILE,), resets=resets)
+    assert "in the file yourself" in words(report) and "restart" not in words(report)
+    assert one_click(report) == ["Patch and run In[4]"]
+    assert "restart" in words(with_patch(None, edits=(IN_FILE,)))
+
+
+def test_a_fix_without_edits_has_only_its_run_step(words):
+    report = with_patch(edits=())
+    assert Page(report).values("data-action") == ["run", "run"]
+    assert "Run %autograd patch In[4] 1" in words(report)
+    assert not any(word in words(report) for word in ("rewritten", "apply", "Apply", "Copy"))
 
 
 def test_apply_compares_with_the_source_as_an_editor_holds_it():
     page = Page(with_edits(SourceEdit(4, None, AFTER, BEFORE.replace("\n", "\r\n"))))
-    (edit,) = json.loads(page.values("data-edits")[0])
+    (edit,) = page.fixes[0]["edits"]
     assert (edit["id"], edit["before"], edit["source"]) == ("a-4", BEFORE, AFTER)
 
 

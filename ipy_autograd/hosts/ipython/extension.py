@@ -13,6 +13,7 @@ from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult, Intera
 from ipy_autograd.boundary import interrupts_held, own_errors_caught
 from ipy_autograd.hosts.ipython.failing import Interrupter, fail_afterwards
 from ipy_autograd.hosts.ipython.frames import drop_own_frames, running_cells
+from ipy_autograd.hosts.ipython.front_end import requested_cell_id
 from ipy_autograd.hosts.ipython.gradcheck import (
     GradientFault,
     HeaderRemover,
@@ -68,6 +69,8 @@ class Extension:
         history = shell.history_manager.input_hist_raw if shell.history_manager else []
         for count, typed in enumerate(history[1:], 1):
             self._cell = session.record.add(count, typed)
+        if self._cell and self._is_in_cell:  # the cell that loads us
+            self._cell.cell_id = requested_cell_id(shell)
         self._earlier = shell.custom_exceptions, shell.CustomTB
         shell.set_custom_exc((*shell.custom_exceptions, *HANDLED), self._handle)
         self._handler = shell.CustomTB
@@ -140,7 +143,10 @@ class Extension:
         self._is_in_cell, self._cell = True, None
         count = len(shell.history_manager.input_hist_raw) if shell.history_manager else 0
         count = count if shell.execution_count - count in (0, 1) else shell.execution_count
-        self._cell = record.add(count, typed, getattr(info, "cell_id", None))
+        cell_id = getattr(info, "cell_id", None)
+        if cell_id is None and not is_nested:  # IPython 7 passes on no id, and none has Colab's
+            cell_id = requested_cell_id(shell)
+        self._cell = record.add(count, typed, cell_id)
         self._error, self._explained, self._has_card = None, False, False
         self._error_before = id(getattr(sys, "last_value", None))
         if self._enabled:

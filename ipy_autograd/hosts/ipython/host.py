@@ -6,6 +6,7 @@ from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
 
+from ipy_autograd.hosts.ipython import front_end
 from ipy_autograd.hosts.ipython.display import Card
 from ipy_autograd.hosts.ipython.lasting_cards import LastingCards
 from ipy_autograd.hosts.ipython.settings import Autograd
@@ -27,8 +28,7 @@ class ShellHost:
 
     @property
     def can_update(self) -> bool:
-        """Whether someone is there to see a card fill in. nbclient and papermill allow no input."""
-        return bool(getattr(getattr(self._shell, "kernel", None), "_allow_stdin", False))
+        return front_end.can_update(self._shell)
 
     def new_card(self) -> Show:
         return Card(self._shell, live=self.can_update).show
