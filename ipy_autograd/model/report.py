@@ -67,13 +67,15 @@ class Patch:
     """The plan of `%autograd patch`, or the `refusal` that says why there is none.
 
     `edits` are to the text that the live functions came from. The tensors at the `detached` paths
-    lose an old graph. `changes` puts all that into words, and `check` says how it was tested.
-    `rerun` holds the cells that are left to run, with their own edits in.
+    lose an old graph, and those that are `cloned` get ordinary memory of their own. `changes` puts
+    all that into words, and `check` says how it was tested. `rerun` holds the cells that are left
+    to run, with their own edits in.
     """
 
     edits: tuple[SourceEdit, ...] = ()
     settings: tuple[Setting, ...] = ()
     detached: tuple[str, ...] = ()
+    cloned: tuple[str, ...] = ()
     changes: tuple[str, ...] = ()
     check: str | None = None
     rerun: tuple[int, ...] = ()

@@ -107,7 +107,7 @@ class Diagnosis:
         if self.advice and is_time_to_advise and not findings[0].culprit:
             notes.append(self.advice)
         report = Report(
-            findings=findings if answer.progress else tuple(map(_with_patches, findings)),
+            findings=tuple(_with_patches(f, is_final=not answer.progress) for f in findings),
             notes=tuple(dict.fromkeys(map(str, notes))),
             progress=str(answer.progress) if answer.progress else None,
             cell_ids=self._cell_ids,
@@ -137,9 +137,13 @@ class Diagnosis:
         return True
 
 
-def _with_patches(finding: Finding) -> Finding:
+def _with_patches(finding: Finding, is_final: bool) -> Finding:
     """A fix that no worker has planned a patch for may still have a plain one."""
-    fixes = (replace(fix, patch=fix.patch or untested(fix)) for fix in finding.fixes)
+    fixes = []
+    for fix in finding.fixes:
+        patch = untested(fix) if is_final and fix.patch is None else fix.patch
+        spares_nothing = patch is not None and patch.rerun == fix.rerun and not patch.changes
+        fixes.append(replace(fix, patch=None if spares_nothing else patch))
     return replace(finding, fixes=tuple(fixes))
 
 

@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import ast
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from torch import Tensor
+
 from ipy_autograd.model.report import Setting
+from ipy_autograd.snapshot.job import Job
 from ipy_autograd.snapshot.patch.objects import FLAG, is_same
 from ipy_autograd.snapshot.training import is_weight, variable_of
 from ipy_autograd.source.program import Program
 from ipy_autograd.source.text import Source
 from ipy_autograd.torch_compat.tensors import is_tensor, safe_getattr
-from ipy_autograd.trace.names import ATOMS, named_objects
+from ipy_autograd.trace.names import ATOMS, is_in_optimizer, named_objects
 from ipy_autograd.worker.replay.trial import Run, Trial
 
 
@@ -21,51 +26,68 @@ class Built:
     """`rebuilt` is the path of a part that the edit adds, or builds as another kind of thing."""
 
     settings: tuple[Setting, ...] = ()
+    cloned: tuple[str, ...] = ()
     rebuilt: str | None = None
 
 
 @dataclass(frozen=True)
-class _Kind:
-    """Stands for a value that is no number, flag or text."""
+class _Part:
+    """Stands for a value that is no number, flag or text. A clone would cure `has_odd_memory`."""
 
-    name: str
+    kind: str
     layout: object = None
+    has_odd_memory: bool = field(default=False, compare=False)
 
 
-def built_otherwise(run: Run, tested: Trial, original: Program, holders: frozenset[str]) -> Built:
-    """Compares the two builds. Only what lies in the `holders` of weights counts as a part."""
+def built_otherwise(job: Job, run: Run, tested: Trial) -> Built:
+    """Compares the two builds. Only what lies in a holder of weights counts as a part."""
     building = replace(tested.plain(), cells=tested.cells[:-1], steps=tested.earlier_steps)
     if not building.cells:
         return Built()
-    old, new = (_contents(run, replace(building, program=p)) for p in (original, tested.program))
-    written = _constants_in_edits(tested.program, original)
-    settings, rebuilt = [], []
+    names = dict.fromkeys((*job.copies.names, *sorted(job.copies.stateful)))
+    old, new = (
+        _contents(run(replace(building, program=program)).scene.namespace, names)
+        for program in (job.program, tested.program)
+    )
+    written = _constants_in_edits(tested.program, job.program)
+    settings, cloned, rebuilt = [], [], []
     for path, value in new.items():
         before = old.get(path)
         if is_same(value, before):
-            continue
-        if type(value) is _Kind or type(before) is _Kind:
+            if type(before) is _Part and before.has_odd_memory and not value.has_odd_memory:
+                cloned.append(path)
+        elif type(value) is _Part or type(before) is _Part:
             rebuilt.append(path)
         # Other numbers differ for reasons of their own, such as a clock or a logged loss.
         elif path in old and (type(value) is bool or {repr(before), repr(value)} & written):
             settings.append(Setting(path=path, before=before, after=value))
-    parts = (path for path in rebuilt if variable_of(path) in holders)
-    return Built(settings=tuple(settings), rebuilt=next(parts, None))
+    parts = (path for path in rebuilt if variable_of(path) in job.copies.stateful)
+    return Built(settings=tuple(settings), cloned=tuple(cloned), rebuilt=next(parts, None))
 
 
-def _contents(run: Run, trial: Trial) -> dict[str, Any]:
+def _contents(namespace: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:
+    """The `names` are those that the kernel is known to have."""
     contents: dict[str, Any] = {}
-    for path, value in named_objects(run(trial).scene.namespace):
+    for path, value in named_objects({n: namespace[n] for n in names if n in namespace}):
         if type(value) in ATOMS:
             contents[path] = value
-        elif is_tensor(value):
-            layout = tuple(safe_getattr(value, fact) for fact in ("shape", "dtype"))
-            contents[path] = _Kind(type(value).__name__, layout)
-            if is_weight(value) and "param_groups" not in path:
-                contents[path + FLAG] = safe_getattr(value, "requires_grad")
+        elif not is_tensor(value):
+            contents[path] = _Part(type(value).__name__)
         else:
-            contents[path] = _Kind(type(value).__name__)
+            layout = tuple(safe_getattr(value, fact) for fact in ("shape", "dtype"))
+            contents[path] = _Part(type(value).__name__, layout, _has_odd_memory(value))
+            if is_weight(value) and not is_in_optimizer(path):
+                contents[path + FLAG] = safe_getattr(value, "requires_grad")
     return contents
+
+
+def _has_odd_memory(tensor: Tensor) -> bool:
+    """Whether it is an inference tensor, or has other strides than a new one would."""
+    shape, stride = safe_getattr(tensor, "shape"), safe_getattr(tensor, "stride")
+    if is_weight(tensor) or shape is None or stride is None:
+        return False
+    usual = tuple(math.prod(shape[n + 1 :]) for n in range(len(shape)))
+    return bool(safe_getattr(tensor, "is_inference")) or tuple(stride) != usual
 
 
 def _constants_in_edits(edited: Program, original: Program) -> set[str]:

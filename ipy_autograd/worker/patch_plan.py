@@ -19,7 +19,7 @@ from ipy_autograd.source.uses import TRAINING
 from ipy_autograd.worker.built_objects import Built, built_otherwise
 from ipy_autograd.worker.replay.patching import Patching, edits_to_patch
 from ipy_autograd.worker.replay.scope import ReplayScope
-from ipy_autograd.worker.replay.trial import Outcome, Run, Trial
+from ipy_autograd.worker.replay.trial import Outcome, Run, Trial, describe_error
 from ipy_autograd.worker.verify.chain import Faulty
 from ipy_autograd.worker.verify.search import Search, Tested
 from ipy_autograd.worker.verify.verdict import Refuted, Verified
@@ -28,7 +28,10 @@ COMPARED = "Tested on copies: after the patch, {cells} passed the same compariso
 RAN = "Tested on copies: after the patch, {cells} ran without the fault."
 NOT_ENOUGH = "On copies, new code in the live objects was not enough. {reason}"
 REBUILT = "The fix builds `{path}` otherwise, and a patch only changes code and plain attributes."
-OLD_GRAPH = message("A backward would still go into a graph that the old code made.")
+OLD_GRAPH = (
+    "{holder} holds a graph that the old code made, "
+    "and the cells that would make it anew also build or train the model."
+)
 
 
 class PatchPlanner:
@@ -44,14 +47,16 @@ class PatchPlanner:
         self._rewrites = list(map(Rewrite, self._edits))
 
     def plan(self) -> Patch | None:
-        """Returns None if a patch would spare no cell, or copies cannot tell whether it works."""
+        """Returns None if copies cannot tell whether a patch works. One with no use is empty."""
         script = last_script(self._fixed.sources[self._last])
         if script and any(edit.file == script.path for edit in self._edits):
             return None  # each run reads it anew
         refusal: Message | None = None
         try:
             for patch in dict.fromkeys(self._plans()):
-                if patch.rerun == self._fix.rerun or not self._fails_unpatched(patch):
+                if patch.rerun == self._fix.rerun:
+                    return Patch(rerun=patch.rerun)
+                if not self._fails_unpatched(patch):
                     return None
                 result = self._test(patch)
                 if isinstance(result, Patch):
@@ -76,12 +81,11 @@ class PatchPlanner:
                 yield patch
             if self._built.rebuilt:
                 raise CannotPatch(message(REBUILT, path=self._built.rebuilt))
-            yield replace(patch, settings=self._built.settings)
+            yield replace(patch, settings=self._built.settings, cloned=self._built.cloned)
 
     @cached_property
     def _built(self) -> Built:
-        holders = self._job.copies.stateful
-        return built_otherwise(self._run, self._tested.trial, self._scope.original, holders)
+        return built_otherwise(self._job, self._run, self._tested.trial)
 
     def _is_harmless(self, cell: int) -> bool:
         """Whether a cell computes something, and to judge by its text neither builds nor trains."""
@@ -110,7 +114,9 @@ class PatchPlanner:
         if lost := self._weight_lost_by(patch):
             template = "Running {cells} again would change `{path}`."
             return message(template, cells=_listed(patch.rerun[:-1]), path=lost)
-        trial = self._trial(patch)
+        if not isinstance(freed := self._free_of_old_graphs(patch), Patch):
+            return freed
+        trial = self._trial(freed)
         scope = replace(self._scope, wide=False, only=trial.cells)
         search = Search(scope, trial, self._run, bool(self._job.check), set(), lambda chain: None)
         result = search.test(self._tested.chain)
@@ -120,8 +126,6 @@ class PatchPlanner:
         if isinstance(result.verdict, Refuted) or result.behaviour is None:
             assert not isinstance(result.verdict, Verified)
             return message(NOT_ENOUGH, reason=result.verdict.reason)
-        if (freed := self._free_of_old_graphs(patch)) is None:
-            return OLD_GRAPH
         template = COMPARED if isinstance(result.verdict, Verified) else RAN
         return replace(freed, check=str(message(template, cells=_listed(patch.rerun))))
 
@@ -133,21 +137,24 @@ class PatchPlanner:
         assert patched
         return patched.lost_weight()
 
-    def _free_of_old_graphs(self, patch: Patch) -> Patch | None:
+    def _free_of_old_graphs(self, patch: Patch) -> Patch | Message:
         """An old graph may go only where the fixed code itself keeps none."""
         if not self._job.copies.graphs:
             return patch
         outcome = self._run(self._trial(patch, keeps_old_graphs=True).plain())
         if not _has_fault(outcome):
             return patch
-        fixed = self._tested.behaviour
-        assert fixed and outcome.patched
+        fixed, patched = self._tested.behaviour, outcome.patched
+        assert fixed and patched
         plain = fixed.values.keys() - fixed.tracked
-        paths = tuple(path for path in outcome.patched.with_old_graph if path in plain)
-        freed = replace(patch, detached=paths)
-        if not paths or _has_fault(self._run(self._trial(freed, keeps_old_graphs=True).plain())):
-            return None
-        return freed
+        freed = replace(patch, detached=tuple(p for p in patched.with_old_graph if p in plain))
+        trial = self._trial(freed, keeps_old_graphs=True).plain()
+        if freed.detached and not _has_fault(self._run(trial)):
+            return freed
+        if patched.has_entered_old_graph or outcome.scene.error is None:
+            return message(OLD_GRAPH, holder=patched.entered_through or message("A tensor"))
+        error = describe_error(outcome.scene.error)
+        return message(NOT_ENOUGH, reason=message("It still raises {error}.", error=error))
 
 
 def _has_fault(outcome: Outcome) -> bool:

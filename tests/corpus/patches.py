@@ -38,11 +38,12 @@ def patched(case):
         return {"result": "refused", "why": str(error)}
     if weights(shell) != before:
         return {"result": "wrong", "why": "the weights changed"}
+    untested = "" if patch.check.startswith("Tested") else " and called untested"
     edits = report.to_dict()["findings"][0]["fixes"][0]["edits"]
     cells = case.edited(dict(score.read_edit(case, edit) for edit in edits))
     if error := score.run_cells(shell, [cells[n - 1] for n in patch.rerun])[1]:
-        return {"result": "wrong", "why": f"{patch.check} {score.describe(error)}"}
-    return {"result": "kept" if patch.check.startswith("Tested") else "kept, untested"}
+        return {"result": f"wrong{untested}", "why": score.describe(error)}
+    return {"result": f"kept{untested}"}
 
 
 def main():

@@ -214,6 +214,25 @@ def test_a_state_that_the_fix_detaches_loses_its_old_graph(nb):
     nb.run(SHIFT).raise_error()
 
 
+def test_a_table_that_was_cached_in_inference_mode_becomes_an_ordinary_tensor(nb):
+    cache = "self.held = self.held or (torch.ones(4), torch.arange(4.0))"
+    net = NET.replace("h += 1", f"{cache}\n            h = h * self.held[0] * self.held[1]")
+    net = net.replace("self.shifts = False", "self.shifts, self.held = False, None")
+    score = "@torch.inference_mode()\ndef score():\n    return model(x).sum().item()"
+    nb.run(IMPORTS, net, BUILD, TRAIN, score, "model.shifts = True\nbest = score()", "fit(3)")
+    before = state_of(nb)
+    patch(nb)
+    assert state_of(nb) == before and nb["model"].held[1].tolist() == [0, 1, 2, 3]
+    nb.run("fit(3)").raise_error()
+
+
+def test_a_graph_that_only_the_training_cell_makes_anew_is_named(nb):
+    train = f"{TRAIN}\nmodel.shifts = True\nloss = model(x).sum()"
+    nb.run(IMPORTS, NET, BUILD, train, "loss.backward()")
+    assert nb.fix.patch.refusal.startswith("`loss` holds a graph that the old code made")
+    assert nb["loss"].grad_fn is not None
+
+
 def test_a_graph_from_an_earlier_cell_is_made_again_without_the_training(nb):
     forward = "model.shifts = True\nloss = model(x).sum()"
     nb.run(IMPORTS, NET, BUILD, TRAIN, forward, "loss.backward()")

@@ -31,6 +31,7 @@ def carry_out(patch: Patch, live: Live) -> Patch:
             steps += Bindings(rewrite, functions, live.namespace, everything).steps()
     steps += [objects.assign(each.path, each.after, live.namespace) for each in settings]
     steps += [objects.detach(path, live.namespace) for path in patch.detached]
+    steps += objects.clone(patch.cloned, live.namespace)
     with interrupts_held():
         for step in steps:
             step()

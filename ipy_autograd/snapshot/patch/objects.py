@@ -1,16 +1,19 @@
-"""Changes what live objects hold: a plain attribute, or a tensor's old graph."""
+"""Changes what live objects hold: a plain attribute, or a tensor that the old code left."""
 
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 
 from ipy_autograd.model.message import message
 from ipy_autograd.model.report import Setting
 from ipy_autograd.snapshot.patch.live import CannotPatch, Step
+from ipy_autograd.snapshot.training import is_weight
 from ipy_autograd.torch_compat.tensors import is_tensor, safe_getattr
 from ipy_autograd.trace.names import MISSING, attributes, evaluate
 
@@ -41,13 +44,25 @@ def is_due(setting: Setting, namespace: dict[str, Any]) -> bool:
 
 
 def detach(path: str, namespace: dict[str, Any]) -> Step:
-    tensor = value_at(path, namespace)
-    if not is_tensor(tensor):
-        template = "`{path}` is no longer a tensor, as it was when the patch was tested."
-        raise CannotPatch(message(template, path=path))
+    tensor = _tensor_at(path, namespace)
     if safe_getattr(tensor, "_base") is None:
         return tensor.detach_
     return assign(path, tensor.detach(), namespace)  # torch detaches no view in place
+
+
+def clone(paths: Iterable[str], namespace: dict[str, Any]) -> list[Step]:
+    """Paths that led to one tensor still do."""
+    tensors = {path: _tensor_at(path, namespace) for path in paths}
+    with torch.inference_mode(False):
+        clones = {id(t): t.clone(memory_format=torch.contiguous_format) for t in tensors.values()}
+    return [assign(path, clones[id(tensor)], namespace) for path, tensor in tensors.items()]
+
+
+def _tensor_at(path: str, namespace: dict[str, Any]) -> Tensor:
+    if not is_tensor(tensor := value_at(path, namespace)) or is_weight(tensor):
+        template = "`{path}` is no longer a plain tensor, as it was when the patch was tested."
+        raise CannotPatch(message(template, path=path))
+    return tensor
 
 
 def assign(path: str, value: Any, namespace: dict[str, Any]) -> Step:
@@ -58,8 +73,11 @@ def assign(path: str, value: Any, namespace: dict[str, Any]) -> Step:
     assert isinstance(target, (ast.Attribute, ast.Subscript))
     owner = evaluate(target.value, namespace)
     if isinstance(target, ast.Subscript):
+        key = evaluate(target.slice, namespace)
         if issubclass(type(owner), (dict, list)):
-            return partial(owner.__setitem__, evaluate(target.slice, namespace), value)
+            return partial(owner.__setitem__, key, value)
+        if type(owner) is tuple:
+            return _assign_item(ast.unparse(target.value), key, value, namespace)
     elif is_tensor(owner):
         if safe_getattr(owner, "is_leaf"):
             return partial(owner.requires_grad_, value)
@@ -70,3 +88,15 @@ def assign(path: str, value: Any, namespace: dict[str, Any]) -> Step:
     else:
         return partial(attributes(owner).__setitem__, target.attr, value)
     raise CannotPatch(message("`{path}` cannot be assigned to.", path=path))
+
+
+def _assign_item(path: str, index: int, value: Any, namespace: dict[str, Any]) -> Step:
+    """The tuple is read as the step is taken, since an earlier step may have replaced it."""
+    assign(path, (), namespace)  # only to see that it can be done
+
+    def step() -> None:
+        items = list(value_at(path, namespace))
+        items[index] = value
+        assign(path, tuple(items), namespace)()
+
+    return step

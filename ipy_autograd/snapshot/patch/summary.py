@@ -33,6 +33,9 @@ def described(patch: Patch) -> Patch:
     if patch.detached:
         first = message("the old graph of `{path}`", path=patch.detached[0])
         changes.append(_and_more(first, len(patch.detached)))
+    if patch.cloned:
+        first = message("the memory of `{path}`", path=patch.cloned[0])
+        changes.append(_and_more(first, len(patch.cloned)))
     return replace(patch, changes=tuple(dict.fromkeys(map(str, changes))))
 
 

@@ -10,7 +10,6 @@ import os
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from types import CodeType, ModuleType, SimpleNamespace
 from typing import Any
 
@@ -25,7 +24,6 @@ from ipy_autograd.worker.replay.instrument import (
     RESULT,
     Compiler,
 )
-from ipy_autograd.worker.replay.patching import LiveCopies, OldGraphs, Patched
 from ipy_autograd.worker.replay.shapes.terms import Terms
 from ipy_autograd.worker.replay.trial import Fidelity, Trial
 from ipy_autograd.worker.sandbox.guard import Sandbox
@@ -46,17 +44,7 @@ class Namespaces:
         self._job, self._sandbox, self._compiler, self._terms = job, sandbox, compiler, terms
         self._has_loaded = False
 
-    def fresh(self, trial: Trial) -> tuple[dict[str, Any], Patched | None]:
-        """Returns the copies, and what is known of them if the trial has them patched."""
-        if trial.patching is None:
-            return self._loaded(trial, None), None
-        old_graphs = OldGraphs()
-        give_graph = old_graphs.give if trial.patching.keeps_old_graphs else None
-        namespace = self._loaded(replace(trial, program=self._job.program), give_graph)
-        copies = LiveCopies(namespace, self._compiler, self._job.program, trial.program)
-        return namespace, copies.patch(trial.patching, self._job.plan.last, old_graphs)
-
-    def _loaded(self, trial: Trial, give_graph: restore.GiveGraph | None) -> dict[str, Any]:
+    def fresh(self, trial: Trial, give_graph: restore.GiveGraph | None) -> dict[str, Any]:
         job = self._job
         self._sandbox.reset()
         self._sandbox.set_environment(job.snapshot.environment | ENVIRONMENT)
@@ -67,7 +55,7 @@ class Namespaces:
         namespace.update(__builtins__=builtins, display=_nothing, get_ipython=lambda: NO_SHELL)
 
         def find_code(cell: int, *place: Any) -> CodeType | None:
-            source = trial.program.sources.get(cell)
+            source = (job if trial.patching else trial).program.sources.get(cell)
             unedited = source is job.program.sources.get(cell)
             return self._compiler.function(source, *place) if source and unedited else None
 

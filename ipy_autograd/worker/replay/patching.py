@@ -10,7 +10,8 @@ from torch import Tensor
 
 from ipy_autograd.model.report import Patch, SourceEdit
 from ipy_autograd.snapshot.patch.carry_out import carry_out
-from ipy_autograd.snapshot.training import is_weight
+from ipy_autograd.snapshot.training import is_weight, variable_of
+from ipy_autograd.snapshot.uncopied import Uncopied
 from ipy_autograd.source.code_objects import nested_code
 from ipy_autograd.source.program import Program
 from ipy_autograd.source.text import Source
@@ -56,14 +57,19 @@ class Patched:
 
     def __init__(self, namespace: dict[str, Any], old_graphs: OldGraphs) -> None:
         named = list(named_objects(namespace, atoms=False))
-        with_graph = set(map(id, old_graphs.tensors))
+        numbers = {id(tensor): number for number, tensor in enumerate(old_graphs.tensors)}
         self._namespace, self._old_graphs = namespace, old_graphs
         self._weights = {path: (w, version_of(w)) for path, w in named if is_weight(w)}
-        self.with_old_graph = [path for path, value in named if id(value) in with_graph]
+        self.with_old_graph = {path: numbers[id(v)] for path, v in named if id(v) in numbers}
 
     @property
     def has_entered_old_graph(self) -> bool:
         return bool(self._old_graphs.reached)
+
+    @property
+    def entered_through(self) -> str | None:
+        reached = self._old_graphs.reached
+        return next((f"`{p}`" for p, n in self.with_old_graph.items() if n in reached), None)
 
     def lost_weight(self) -> str | None:
         """Returns the path of a weight that has since been replaced or written."""
@@ -84,9 +90,16 @@ class LiveCopies:
         self._original, self._edited = original, edited
 
     def patch(self, patching: Patching, last: int, old_graphs: OldGraphs) -> Patched:
-        edits = edits_to_patch(self._edited, self._original, last)
-        carry_out(replace(patching.patch, edits=edits), self)
+        """What has no copy takes no part in the run."""
+        patch, edits = patching.patch, edits_to_patch(self._edited, self._original, last)
+        settings = tuple(each for each in patch.settings if self._has_copy(each.path))
+        cloned = tuple(filter(self._has_copy, patch.cloned))
+        carry_out(replace(patch, edits=edits, settings=settings, cloned=cloned), self)
         return Patched(self.namespace, old_graphs)
+
+    def _has_copy(self, path: str) -> bool:
+        name = variable_of(path)
+        return name in self.namespace and type(self.namespace[name]) is not Uncopied
 
     def compiled(self, source: Source) -> CodeType:
         """Probes must report the sites of the trial's own sources."""

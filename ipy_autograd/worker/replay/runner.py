@@ -44,6 +44,7 @@ from ipy_autograd.worker.replay.loops import Loops, StepLimitReached, loops_of
 from ipy_autograd.worker.replay.measurements import MeasuringTracer
 from ipy_autograd.worker.replay.modules import UsersModules
 from ipy_autograd.worker.replay.namespaces import Namespaces
+from ipy_autograd.worker.replay.patching import LiveCopies, OldGraphs
 from ipy_autograd.worker.replay.permissive import PermissiveMode
 from ipy_autograd.worker.replay.scripts import run_script
 from ipy_autograd.worker.replay.shapes.escapes import stand_ins
@@ -116,15 +117,20 @@ class Runner:
             stack.enter_context(UsersModules(lambda path: self._module_code(on_disk, path)))
             _set_hooks(loops, lambda number, value: value)
             stack.enter_context(self.devices.backend())
-            namespace, patched = self._namespaces.fresh(trial)
+            keeps_old_graphs = trial.patching is not None and trial.patching.keeps_old_graphs
+            old_graphs = OldGraphs()
+            namespace = self._namespaces.fresh(trial, old_graphs.give if keeps_old_graphs else None)
             started = self._begin(trial, loops)
             audit = audit_of(trial, self._job, namespace, self._deadline, self._progress)
             tracer = MeasuringTracer(locator, self._watch(trial), audit)
             self._records += map(weakref.ref, (tracer.tensor_table, tracer.trace))
             tracer.differentiated = loops.differentiated
             scene = Scene(trial.program, locator, tracer.trace, namespace, numbers=audit)
-            outcome = Outcome(trial, scene, measurements=tracer.measurements, patched=patched)
+            outcome = Outcome(trial, scene, measurements=tracer.measurements)
             cut = self._set_fidelity(stack, outcome, namespace)
+            if trial.patching:
+                copies = LiveCopies(namespace, self._compiler, self._job.program, trial.program)
+                outcome.patched = copies.patch(trial.patching, self._job.plan.last, old_graphs)
             if trial.extent.ends_loaders and trial.steps:
                 stack.enter_context(first_batches(trial.steps, loops.note_cut))
             permit = self._enter_modes(stack, trial, tracer, audit)
