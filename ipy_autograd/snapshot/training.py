@@ -57,8 +57,7 @@ def variable_of(path: str) -> str:
 def _is_trained(name: str, weights: list[Any], stepped: set[int], plan: Plan) -> bool:
     if any((version_of(weight) or 0) > MOST_WRITES_TO_SET_UP for weight in weights):
         return True
-    last = plan.uses[plan.last]
-    if name in last.binds - last.reads:  # the failing cell has built it, and taken few steps
+    if name in plan.uses[plan.last].builds:  # the failing cell has taken few steps since
         return False
     if any(id(weight) in stepped for weight in weights):
         return True

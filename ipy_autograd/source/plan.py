@@ -98,8 +98,7 @@ class Plan:
 
     def made_anew(self, names: Iterable[str], rerun: Iterable[int]) -> tuple[str, ...]:
         """Those of the names that the `rerun` cells build again, or give a new part."""
-        uses = [self.uses[n] for n in rerun if n in self.uses]
-        built = {name for each in uses for name in (each.binds - each.reads) | each.equips}
+        built = {name for n in rerun if n in self.uses for name in self.uses[n].builds}
         return tuple(sorted(built.intersection(names)))
 
 

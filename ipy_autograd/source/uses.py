@@ -24,8 +24,8 @@ COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 class Uses:
     """`reads` holds only what the cell needs from before it, also through the functions it calls.
 
-    The cell uses up what it `deletes`, and what it `replaces` as in `x = x / 255`. It `equips` an
-    object with a new part that the notebook's own code builds, as in `model.head = Head()`.
+    The cell uses up what it `deletes`, and what it `replaces` as in `x = x / 255`. It `builds` what
+    it makes from other things, and what it gives a new part, as in `model.head = Head()`.
     """
 
     reads: set[str] = field(default_factory=set)
@@ -35,7 +35,7 @@ class Uses:
     behind: set[str] = field(default_factory=set)  # what the names that it reads were made from
     deletes: set[str] = field(default_factory=set)
     replaces: set[str] = field(default_factory=set)
-    equips: set[str] = field(default_factory=set)
+    builds: set[str] = field(default_factory=set)
 
 
 def uses_of(cells: Iterable[Source]) -> dict[int, Uses]:
@@ -176,13 +176,14 @@ class _Reader:
             return
         if isinstance(node, ast.Assign) and free_names(node.value) & self._defined:
             parts = (target for target in node.targets if not isinstance(target, ast.Name))
-            self._uses.equips |= {name for part in parts for name in free_names(part)}
+            self._uses.builds |= {name for part in parts for name in free_names(part)}
         if isinstance(node, ast.Delete):
             self._uses.deletes |= names - bound
         elif not _is_move(node):
             self._uses.replaces |= names & direct - bound
         bound |= names
         self._uses.binds |= names
+        self._uses.builds |= names - direct
         self._code -= names
         holds_code = any(isinstance(n, (ast.Lambda, ast.GeneratorExp)) for n in ast.walk(node))
         for name in names:

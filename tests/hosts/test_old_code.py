@@ -1,6 +1,7 @@
 """A fault in the text that a cell once had is told, and mended, in the text that it has now."""
 
 import pytest
+from kernel_client import LOAD, WAIT, Cards
 from test_patch import BUILD, IMPORTS, MENDED, NET, patch
 
 PREDICT = "\n\n    def predict(self, x):\n        return self(x).round()"
@@ -71,3 +72,14 @@ def test_without_ids_or_a_typist_both_definitions_are_cells_of_the_notebook(nb):
     nb.run(IMPORTS, NET, BUILD, NET + PREDICT, USE)
     assert [edit.cell for edit in nb.fix.edits] == [2]
     assert any(OLDER in note for note in nb.report.notes)
+
+
+@pytest.mark.parametrize("current", [NET, NET + PREDICT])
+def test_in_a_kernel_without_ids_the_latest_definition_is_the_current_one(client, current):
+    cards = Cards(client)
+    cards.run(LOAD, IMPORTS, NET, BUILD, current, USE, WAIT)
+    said = cards.run("fix = report.findings[0].fixes[0]\nprint(fix.status, fix.rerun, fix.edits)")
+    assert said.startswith("verified (5, 4, 6) (SourceEdit(cell=5,")
+    assert said.count("SourceEdit") == 1 and ("predict" in said) == ("predict" in current)
+    cards.run("%autograd patch")
+    assert cards.run(f"{USE}\nprint('trained')") == "trained\n"

@@ -24,8 +24,16 @@ def can_update(shell: InteractiveShell) -> bool:
 
     nbclient and papermill allow no input. Colab may not show an update that a thread sends.
     """
-    allows_input = getattr(getattr(shell, "kernel", None), "_allow_stdin", False)
-    return bool(allows_input) and not is_colab(shell)
+    return _allows_input(shell) and not is_colab(shell)
+
+
+def is_typing(shell: InteractiveShell) -> bool:
+    """Returns whether a person enters the cells, in a notebook or at a terminal's prompt."""
+    return _allows_input(shell) or hasattr(shell, "pt_app")
+
+
+def _allows_input(shell: InteractiveShell) -> bool:
+    return bool(getattr(getattr(shell, "kernel", None), "_allow_stdin", False))
 
 
 def _metadata(shell: InteractiveShell) -> dict[str, Any]:

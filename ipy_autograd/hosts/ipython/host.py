@@ -20,7 +20,10 @@ class ShellHost:
         self._shell = shell
         self.settings = Autograd(parent=shell)
         self.lasting_cards = LastingCards(shell)
-        self.record = Record(lambda typed: shell.compile.get_code_name(typed, "", 0))
+        self.record = Record(
+            name_of=lambda typed: shell.compile.get_code_name(typed, "", 0),
+            is_typing=lambda: front_end.is_typing(shell),
+        )
 
     @property
     def namespace(self) -> dict[str, Any]:
