@@ -32,11 +32,11 @@ class Built:
 
 @dataclass(frozen=True)
 class _Part:
-    """Stands for a value that is no number, flag or text. A clone would cure `has_odd_memory`."""
+    """Stands for a value that is no number, flag or text. A clone would cure `has_odd_strides`."""
 
     kind: str
     layout: object = None
-    has_odd_memory: bool = field(default=False, compare=False)
+    has_odd_strides: bool = field(default=False, compare=False)
 
 
 def built_otherwise(job: Job, run: Run, tested: Trial) -> Built:
@@ -54,7 +54,7 @@ def built_otherwise(job: Job, run: Run, tested: Trial) -> Built:
     for path, value in new.items():
         before = old.get(path)
         if is_same(value, before):
-            if type(before) is _Part and before.has_odd_memory and not value.has_odd_memory:
+            if type(before) is _Part and before.has_odd_strides and not value.has_odd_strides:
                 cloned.append(path)
         elif type(value) is _Part or type(before) is _Part:
             rebuilt.append(path)
@@ -75,19 +75,18 @@ def _contents(namespace: Mapping[str, Any], names: Iterable[str]) -> dict[str, A
             contents[path] = _Part(type(value).__name__)
         else:
             layout = tuple(safe_getattr(value, fact) for fact in ("shape", "dtype"))
-            contents[path] = _Part(type(value).__name__, layout, _has_odd_memory(value))
+            contents[path] = _Part(type(value).__name__, layout, _has_odd_strides(value))
             if is_weight(value) and not is_in_optimizer(path):
                 contents[path + FLAG] = safe_getattr(value, "requires_grad")
     return contents
 
 
-def _has_odd_memory(tensor: Tensor) -> bool:
-    """Whether it is an inference tensor, or has other strides than a new one would."""
+def _has_odd_strides(tensor: Tensor) -> bool:
     shape, stride = safe_getattr(tensor, "shape"), safe_getattr(tensor, "stride")
     if is_weight(tensor) or shape is None or stride is None:
         return False
     usual = tuple(math.prod(shape[n + 1 :]) for n in range(len(shape)))
-    return bool(safe_getattr(tensor, "is_inference")) or tuple(stride) != usual
+    return tuple(stride) != usual
 
 
 def _constants_in_edits(edited: Program, original: Program) -> set[str]:

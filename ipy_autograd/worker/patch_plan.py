@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
 
-from ipy_autograd.model.message import Message, message
+from ipy_autograd.model.message import Message, message, sentences
 from ipy_autograd.model.report import Fix, Patch
 from ipy_autograd.snapshot.job import Job
 from ipy_autograd.snapshot.patch.definitions import IMPORTS, Rewrite
 from ipy_autograd.snapshot.patch.live import CannotPatch
-from ipy_autograd.snapshot.patch.summary import described
+from ipy_autograd.snapshot.patch.summary import described, spares_a_cell
 from ipy_autograd.source.scripts import last_script
 from ipy_autograd.source.site import FUNCTIONS
 from ipy_autograd.source.uses import TRAINING
@@ -24,8 +25,10 @@ from ipy_autograd.worker.verify.chain import Faulty
 from ipy_autograd.worker.verify.search import Search, Tested
 from ipy_autograd.worker.verify.verdict import Refuted, Verified
 
+ITEM = re.compile(r"\[\d+\]$")
 COMPARED = "Tested on copies: after the patch, {cells} passed the same comparison as the fix."
 RAN = "Tested on copies: after the patch, {cells} ran without the fault."
+REMADE = "There, {cells} ran again first, since something from it cannot be copied."
 NOT_ENOUGH = "On copies, new code in the live objects was not enough. {reason}"
 REBUILT = "The fix builds `{path}` otherwise, and a patch only changes code and plain attributes."
 OLD_GRAPH = (
@@ -45,8 +48,28 @@ class PatchPlanner:
         self._fixed = tested.chain[-1].after
         self._edits = edits_to_patch(self._fixed, scope.original, self._last)
         self._rewrites = list(map(Rewrite, self._edits))
+        self._is_compared = False
+        # What could not be copied has to be made again in a trial, though the kernel still has it.
+        self._remade = set(job.plan.to_run((), scope.uncopied))
 
-    def plan(self) -> Patch | None:
+    def planned(self) -> Fix:
+        """Returns the fix with its patch, or with fewer cells to run if that is all it takes."""
+        fix, plan = self._fix, self._job.plan
+        if spares_a_cell(fix):
+            return replace(fix, patch=self._plan())
+        if not fix.resets and all(TRAINING not in plan.uses[n].changes for n in fix.rerun[:-1]):
+            return fix
+        patch = self._plan()
+        if patch is None or patch.refusal:
+            return fix
+        if patch.changes:
+            return replace(fix, patch=patch)
+        if fix.status == "verified" and not self._is_compared:
+            return fix
+        resets = plan.made_anew(self._job.copies.trained, patch.rerun)
+        return replace(fix, rerun=patch.rerun, resets=resets)
+
+    def _plan(self) -> Patch | None:
         """Returns None if copies cannot tell whether a patch works. One with no use is empty."""
         script = last_script(self._fixed.sources[self._last])
         if script and any(edit.file == script.path for edit in self._edits):
@@ -73,7 +96,7 @@ class PatchPlanner:
         is_in_build = any(each.edits_constructor for each in self._rewrites)
         is_in_build |= not statements.issubset(harmless)
         reruns = [(*harmless, self._last)]
-        if statements.isdisjoint(harmless):
+        if statements.isdisjoint(harmless) and self._remade.isdisjoint(harmless):
             reruns.insert(0, (self._last,))
         for rerun in reruns:
             patch = Patch(edits=self._edits, rerun=rerun)
@@ -90,24 +113,25 @@ class PatchPlanner:
     def _is_harmless(self, cell: int) -> bool:
         """Whether a cell computes something, and to judge by its text neither builds nor trains."""
         uses, body = self._job.plan.uses[cell], self._fixed.sources[cell].tree.body
+        if cell in self._remade and any(each.edits_generator for each in self._rewrites):
+            return True  # it has to run, and the test tells whether it may
         if all(isinstance(node, (*FUNCTIONS, *IMPORTS, ast.ClassDef)) for node in body):
             return False
         if TRAINING in uses.changes or uses.replaces or uses.deletes:
             return False
         return not self._job.plan.made_anew(self._job.copies.stateful, [cell])
 
-    def _trial(self, patch: Patch, keeps_old_graphs: bool = False) -> Trial:
-        """What could not be copied has to be made again, though the kernel still has it."""
-        cells = tuple(sorted({*patch.rerun, *self._job.plan.to_run((), self._scope.uncopied)}))
-        patching = Patching(patch=patch, fixed=self._fixed, keeps_old_graphs=keeps_old_graphs)
+    def _trial(self, patch: Patch, as_the_kernel: bool = False) -> Trial:
+        cells = tuple(sorted({*patch.rerun, *self._remade}))
+        patching = Patching(patch=patch, fixed=self._fixed, as_the_kernel=as_the_kernel)
         return replace(self._base, program=self._fixed, cells=cells, fresh=False, patching=patching)
 
     def _fails_unpatched(self, patch: Patch) -> bool:
         """A check counts only if the copies would fail it without the patch."""
-        trial = self._trial(Patch(rerun=patch.rerun), keeps_old_graphs=True)
+        trial = self._trial(Patch(rerun=patch.rerun), as_the_kernel=True)
         if self._job.check or set(self._base.cells) <= set(trial.cells):
             return True
-        return _has_fault(self._run(replace(trial.plain(), program=self._scope.original)))
+        return self._has_fault(self._run(replace(trial.plain(), program=self._scope.original)))
 
     def _test(self, patch: Patch) -> Patch | Message:
         """Returns the patch with its check, or why it will not do."""
@@ -126,8 +150,12 @@ class PatchPlanner:
         if isinstance(result.verdict, Refuted) or result.behaviour is None:
             assert not isinstance(result.verdict, Verified)
             return message(NOT_ENOUGH, reason=result.verdict.reason)
-        template = COMPARED if isinstance(result.verdict, Verified) else RAN
-        return replace(freed, check=str(message(template, cells=_listed(patch.rerun))))
+        self._is_compared = isinstance(result.verdict, Verified)
+        template = COMPARED if self._is_compared else RAN
+        remade = tuple(sorted(self._remade.difference(patch.rerun)))
+        limit = message(REMADE, cells=_listed(remade)) if remade else None
+        check = sentences(message(template, cells=_listed(patch.rerun)), limit)
+        return replace(freed, check=str(check))
 
     def _weight_lost_by(self, patch: Patch) -> str | None:
         if not (earlier := patch.rerun[:-1]):
@@ -138,28 +166,42 @@ class PatchPlanner:
         return patched.lost_weight()
 
     def _free_of_old_graphs(self, patch: Patch) -> Patch | Message:
-        """An old graph may go only where the fixed code itself keeps none."""
-        if not self._job.copies.graphs:
+        """An old graph or inference tensor may go only where the fixed code tracks nothing."""
+        if not (self._job.copies.graphs or self._job.check):
             return patch
-        outcome = self._run(self._trial(patch, keeps_old_graphs=True).plain())
-        if not _has_fault(outcome):
+        outcome = self._run(self._trial(patch, as_the_kernel=True).plain())
+        if not self._has_fault(outcome):
             return patch
         fixed, patched = self._tested.behaviour, outcome.patched
         assert fixed and patched
         plain = fixed.values.keys() - fixed.tracked
-        freed = replace(patch, detached=tuple(p for p in patched.with_old_graph if p in plain))
-        trial = self._trial(freed, keeps_old_graphs=True).plain()
-        if freed.detached and not _has_fault(self._run(trial)):
+        logs = _lists(plain) - _lists(fixed.tracked)
+        paths = [path for path in patched.with_old_graph if path in plain]
+        detached = tuple(dict.fromkeys(_list_of(p) if _list_of(p) in logs else p for p in paths))
+        cloned = tuple(path for path in patched.from_inference if path in plain)
+        freed = replace(patch, detached=detached, cloned=(*patch.cloned, *cloned))
+        trial = self._trial(freed, as_the_kernel=True).plain()
+        if freed != patch and not self._has_fault(self._run(trial)):
             return freed
         if patched.has_entered_old_graph or outcome.scene.error is None:
             return message(OLD_GRAPH, holder=patched.entered_through or message("A tensor"))
         error = describe_error(outcome.scene.error)
         return message(NOT_ENOUGH, reason=message("It still raises {error}.", error=error))
 
+    def _has_fault(self, outcome: Outcome) -> bool:
+        """Ending its loops early may make even the fixed code raise."""
+        assert outcome.patched and self._tested.behaviour
+        is_new = outcome.scene.kind is not None or self._tested.behaviour.error is None
+        return outcome.patched.has_entered_old_graph or bool(outcome.scene.error and is_new)
 
-def _has_fault(outcome: Outcome) -> bool:
-    assert outcome.patched
-    return outcome.scene.kind is not None or outcome.patched.has_entered_old_graph
+
+def _list_of(path: str) -> str:
+    return ITEM.sub("", path)
+
+
+def _lists(paths: Iterable[str]) -> set[str]:
+    """A log is judged as a whole, since a replay's is shorter than the kernel's."""
+    return {_list_of(path) for path in paths if ITEM.search(path)}
 
 
 def _listed(cells: tuple[int, ...]) -> str:

@@ -13,7 +13,6 @@ from ipy_autograd.rules import registry
 from ipy_autograd.rules.candidate import Candidate
 from ipy_autograd.rules.fault import Fault
 from ipy_autograd.snapshot.job import Job
-from ipy_autograd.snapshot.patch.summary import spares_a_cell
 from ipy_autograd.source.program import Program
 from ipy_autograd.worker import current_text
 from ipy_autograd.worker.numeric.backward import Depth
@@ -130,10 +129,9 @@ class Repair:
 
     def _with_patch(self, offer: _Offer) -> Fix:
         fix, tested = offer.fix, offer.tested
-        if tested.behaviour is None or not spares_a_cell(fix):
+        if tested.behaviour is None:
             return fix
-        planner = PatchPlanner(self._job, self._run, offer.scope, offer.base, tested, fix)
-        return replace(fix, patch=planner.plan())
+        return PatchPlanner(self._job, self._run, offer.scope, offer.base, tested, fix).planned()
 
     def _judged(self, scope: ReplayScope, base: Trial, tested: Tested) -> Fix:
         verdict = tested.verdict

@@ -31,6 +31,7 @@ def fit(steps):
         (model(x) - y).pow(2).mean().backward()
         opt.step()
 fit(10)"""
+LOGGED = "loss = (model(x) - y).pow(2).mean()\n        loss.backward()\n        losses.append(loss)"
 SHIFT = "for layer in model.modules():\n    layer.shifts = True\nfit(3)"
 UNFREEZE = "model.requires_grad_(True)\nfit(3)"
 BUILD = "model = Net()"
@@ -224,6 +225,65 @@ def test_a_table_that_was_cached_in_inference_mode_becomes_an_ordinary_tensor(nb
     patch(nb)
     assert state_of(nb) == before and nb["model"].held[1].tolist() == [0, 1, 2, 3]
     nb.run("fit(3)").raise_error()
+
+
+def with_a_log(nb, last):
+    train = TRAIN.replace("(model(x) - y).pow(2).mean().backward()", LOGGED)
+    nb.run(IMPORTS, NET, BUILD, f"losses = []\n{train.replace('fit(10)', 'fit(300)')}")
+    assert not nb.run(last).success
+
+
+def test_a_fix_that_needs_no_old_graph_does_not_ask_for_the_training_again(nb):
+    with_a_log(nb, "import numpy\ncurve = numpy.array(losses)")
+    assert (nb.fix.rerun, nb.fix.resets, nb.fix.patch) == ((5,), (), None)
+    nb.apply()
+    assert len(nb["curve"]) == 300
+
+
+def test_a_long_log_of_losses_loses_its_graphs(nb):
+    plot = (
+        "for curve in {'a': [1.0], 'b': losses}.values():\n    (line,) = Figure().gca().plot(curve)"
+    )
+    with_a_log(nb, last := f"from matplotlib.figure import Figure\n{plot}")
+    assert nb.fix.patch.detached == ("losses",)
+    patch(nb)
+    nb.run(last).raise_error()
+    assert len(nb["line"].get_ydata()) == 300
+
+
+def test_a_generator_of_the_old_code_is_made_again(nb):
+    steps = "def shifts():\n    h = model(x).exp()\n    h += 1\n    yield h"
+    nb.run(IMPORTS, NET, BUILD, f"{TRAIN}\n{steps}", make := "stream = shifts()")
+    nb.run(last := "next(stream).sum().backward()")
+    assert nb.fix.patch.rerun == (5, 6)
+    patch(nb)
+    nb.run(make, last).raise_error()
+
+
+def test_a_patch_is_tested_on_what_an_audited_cell_has_left_behind(nb):
+    net = NET.replace("h = self.inner(x).sigmoid()", "self.h = h = nn.Parameter(self.inner(x))")
+    nb.run(IMPORTS, net, f"{BUILD}\nx = torch.ones(2, 3)", "%%gradcheck\nmodel(x).sum().backward()")
+    assert "cannot assign" in nb.finding.fixes[0].patch.refusal
+
+
+def test_a_silent_fault_is_patched(nb):
+    net = NET.replace("h += 1", "h = torch.tensor(h.tolist())")
+    nb.run(IMPORTS, net, BUILD, TRAIN, f"%%gradcheck\n{SHIFT}")
+    assert nb.fix.patch.check.startswith("Tested") and nb["model"].inner.bias.grad is None
+    patch(nb)
+    nb.run(SHIFT).raise_error()
+    assert nb["model"].inner.bias.grad.any()
+
+
+def test_a_buffer_gets_the_strides_that_the_fix_gives_it(nb):
+    table = 'self.register_buffer("table", torch.randn(1, 5, 4).transpose(0, 1))'
+    net = NET.replace("self.shifts = False", f"self.shifts = False\n        {table}")
+    sync = "model.table.copy_(model.table.contiguous().view(-1).view_as(model.table))"
+    assert not nb.run(IMPORTS, net, BUILD, TRAIN, sync).success
+    before, numbers = state_of(nb), nb["model"].table.tolist()
+    patch(nb)
+    assert state_of(nb) == before and nb["model"].state_dict()["table"].tolist() == numbers
+    nb.run(sync).raise_error()
 
 
 def test_a_graph_that_only_the_training_cell_makes_anew_is_named(nb):

@@ -30,7 +30,8 @@ def carry_out(patch: Patch, live: Live) -> Patch:
             steps += functions.steps()
             steps += Bindings(rewrite, functions, live.namespace, everything).steps()
     steps += [objects.assign(each.path, each.after, live.namespace) for each in settings]
-    steps += [objects.detach(path, live.namespace) for path in patch.detached]
+    for path in patch.detached:
+        steps += objects.detach(path, live.namespace)
     steps += objects.clone(patch.cloned, live.namespace)
     with interrupts_held():
         for step in steps:

@@ -77,6 +77,12 @@ class Rewrite:
     def edits_constructor(self) -> bool:
         return any(each.name in ("__init__", "__post_init__") for each in self.edited)
 
+    @property
+    def edits_generator(self) -> bool:
+        """A generator that has been made keeps its code, whatever becomes of its function."""
+        parts = (part for each in self.edited if each.old for part in ast.walk(each.old))
+        return any(isinstance(p, (ast.Yield, ast.YieldFrom, ast.GeneratorExp)) for p in parts)
+
 
 def name_of(node: Function | ast.ClassDef) -> str:
     return getattr(node, "name", "<lambda>")

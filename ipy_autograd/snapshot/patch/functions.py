@@ -75,6 +75,8 @@ class LiveFunctions:
             template = "The code that `{name}` runs is not the plain Python of its text."
             raise CannotPatch(message(template, name=definition.path))
         if running.co_freevars != new.co_freevars:
+            if definition.is_local:  # the function around it makes new ones from now on
+                return
             template = (
                 "The fix changes which outer variables `{name}` uses, "
                 "and Python fixes those when a function is made."

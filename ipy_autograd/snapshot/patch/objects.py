@@ -43,11 +43,15 @@ def is_due(setting: Setting, namespace: dict[str, Any]) -> bool:
     return is_same(now, setting.before)
 
 
-def detach(path: str, namespace: dict[str, Any]) -> Step:
+def detach(path: str, namespace: dict[str, Any]) -> list[Step]:
+    """The path may lead to a list, such as a log of losses."""
+    if type(items := value_at(path, namespace)) in (list, tuple):
+        computed = (n for n, item in enumerate(items) if is_tensor(item) and not is_weight(item))
+        return [step for n in computed for step in detach(f"{path}[{n}]", namespace)]
     tensor = _tensor_at(path, namespace)
     if safe_getattr(tensor, "_base") is None:
-        return tensor.detach_
-    return assign(path, tensor.detach(), namespace)  # torch detaches no view in place
+        return [tensor.detach_]
+    return [assign(path, tensor.detach(), namespace)]  # torch detaches no view in place
 
 
 def clone(paths: Iterable[str], namespace: dict[str, Any]) -> list[Step]:

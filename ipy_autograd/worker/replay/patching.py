@@ -16,8 +16,8 @@ from ipy_autograd.source.code_objects import nested_code
 from ipy_autograd.source.program import Program
 from ipy_autograd.source.text import Source
 from ipy_autograd.torch_compat.private import computed_alias
-from ipy_autograd.torch_compat.tensors import version_of
-from ipy_autograd.trace.names import named_objects
+from ipy_autograd.torch_compat.tensors import is_tensor, safe_getattr, version_of
+from ipy_autograd.trace.names import is_optimizer, named_objects
 from ipy_autograd.worker.replay.instrument import Compiler
 
 
@@ -25,13 +25,13 @@ from ipy_autograd.worker.replay.instrument import Compiler
 class Patching:
     """`patch` puts the `fixed` program to work.
 
-    Copies have no graphs, which would hide that the kernel's tensors still do. A trial that
-    `keeps_old_graphs` has stand-ins for them.
+    Copies have no graphs, and those of an audit were taken before its cell ran. A trial that is
+    `as_the_kernel` has stand-ins for the graphs, and first runs an audit's cell unpatched.
     """
 
     patch: Patch
     fixed: Program
-    keeps_old_graphs: bool = False
+    as_the_kernel: bool = False
 
     def of(self, program: Program) -> Patching:
         """Returns what a witness gets: the functions of its own text, and no more."""
@@ -57,10 +57,13 @@ class Patched:
 
     def __init__(self, namespace: dict[str, Any], old_graphs: OldGraphs) -> None:
         named = list(named_objects(namespace, atoms=False))
+        self._optimizers = {path: value for path, value in named if is_optimizer(value)}
         numbers = {id(tensor): number for number, tensor in enumerate(old_graphs.tensors)}
         self._namespace, self._old_graphs = namespace, old_graphs
         self._weights = {path: (w, version_of(w)) for path, w in named if is_weight(w)}
         self.with_old_graph = {path: numbers[id(v)] for path, v in named if id(v) in numbers}
+        tensors = ((path, value) for path, value in named if is_tensor(value))
+        self.from_inference = [path for path, t in tensors if safe_getattr(t, "is_inference")]
 
     @property
     def has_entered_old_graph(self) -> bool:
@@ -72,12 +75,12 @@ class Patched:
         return next((f"`{p}`" for p, n in self.with_old_graph.items() if n in reached), None)
 
     def lost_weight(self) -> str | None:
-        """Returns the path of a weight that has since been replaced or written."""
+        """Returns the path of a weight or optimizer that has since been replaced or written."""
         now = {id(value) for _, value in named_objects(self._namespace, atoms=False)}
         for path, (weight, version) in self._weights.items():
             if id(weight) not in now or version_of(weight) != version:
                 return path
-        return None
+        return next((path for path, kept in self._optimizers.items() if id(kept) not in now), None)
 
 
 class LiveCopies:

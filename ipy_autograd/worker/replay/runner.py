@@ -8,9 +8,9 @@ import sys
 import time
 import weakref
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from types import CodeType
-from typing import Any
+from typing import Any, cast
 
 import torch
 
@@ -22,7 +22,7 @@ from ipy_autograd.source.scripts import last_script
 from ipy_autograd.source.site import Site
 from ipy_autograd.source.text import Source
 from ipy_autograd.torch_compat import step_aside
-from ipy_autograd.torch_compat.private import leave_function_mode
+from ipy_autograd.torch_compat.private import leave_function_mode, unobserved
 from ipy_autograd.trace.probes import Probes
 from ipy_autograd.trace.scene import Scene
 from ipy_autograd.trace.tracer import Tracer, Watch
@@ -44,7 +44,7 @@ from ipy_autograd.worker.replay.loops import Loops, StepLimitReached, loops_of
 from ipy_autograd.worker.replay.measurements import MeasuringTracer
 from ipy_autograd.worker.replay.modules import UsersModules
 from ipy_autograd.worker.replay.namespaces import Namespaces
-from ipy_autograd.worker.replay.patching import LiveCopies, OldGraphs
+from ipy_autograd.worker.replay.patching import LiveCopies, OldGraphs, Patching
 from ipy_autograd.worker.replay.permissive import PermissiveMode
 from ipy_autograd.worker.replay.scripts import run_script
 from ipy_autograd.worker.replay.shapes.escapes import stand_ins
@@ -117,9 +117,9 @@ class Runner:
             stack.enter_context(UsersModules(lambda path: self._module_code(on_disk, path)))
             _set_hooks(loops, lambda number, value: value)
             stack.enter_context(self.devices.backend())
-            keeps_old_graphs = trial.patching is not None and trial.patching.keeps_old_graphs
+            as_the_kernel = trial.patching is not None and trial.patching.as_the_kernel
             old_graphs = OldGraphs()
-            namespace = self._namespaces.fresh(trial, old_graphs.give if keeps_old_graphs else None)
+            namespace = self._namespaces.fresh(trial, old_graphs.give if as_the_kernel else None)
             started = self._begin(trial, loops)
             audit = audit_of(trial, self._job, namespace, self._deadline, self._progress)
             tracer = MeasuringTracer(locator, self._watch(trial), audit)
@@ -128,9 +128,6 @@ class Runner:
             scene = Scene(trial.program, locator, tracer.trace, namespace, numbers=audit)
             outcome = Outcome(trial, scene, measurements=tracer.measurements)
             cut = self._set_fidelity(stack, outcome, namespace)
-            if trial.patching:
-                copies = LiveCopies(namespace, self._compiler, self._job.program, trial.program)
-                outcome.patched = copies.patch(trial.patching, self._job.plan.last, old_graphs)
             if trial.extent.ends_loaders and trial.steps:
                 stack.enter_context(first_batches(trial.steps, loops.note_cut))
             permit = self._enter_modes(stack, trial, tracer, audit)
@@ -138,6 +135,8 @@ class Runner:
                 self._probe(scene, tracer, loops, cut)
             if trial.traced and not self._job.check:
                 self._pause(tracer, loops, untraced)
+            if trial.patching:
+                self._patch(outcome, trial.patching, loops, old_graphs)
             self._run_cells(outcome, loops, Course(outcome, tracer, loops, self.on_check))
         torch.set_grad_enabled(True)
         self.skipped |= dict.fromkeys(self._sandbox.skipped)
@@ -232,6 +231,18 @@ class Runner:
             tracer.recording = not (self._paused or tracer.trace.overflowed)
 
         self._paused, loops.stepped = False, stepped
+
+    def _patch(
+        self, outcome: Outcome, patching: Patching, loops: Loops, old_graphs: OldGraphs
+    ) -> None:
+        job, namespace = self._job, cast("dict[str, Any]", outcome.scene.namespace)
+        if patching.as_the_kernel and job.check:
+            loops.start_cell(outcome.trial.earlier_steps)
+            with suppress(StepLimitReached, Exception):  # code after a loop may miss its rounds
+                cells.execute(self._compiler.code(job.program.sources[job.plan.last]), namespace)
+        copies = LiveCopies(namespace, self._compiler, job.program, outcome.trial.program)
+        with unobserved():
+            outcome.patched = copies.patch(patching, job.plan.last, old_graphs)
 
     def _run_cells(self, outcome: Outcome, loops: Loops, course: Course) -> None:
         trial, scene = outcome.trial, outcome.scene
