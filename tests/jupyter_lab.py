@@ -149,6 +149,11 @@ class Lab:
     def wait_for_card(self):
         self.card.filter(has_not=self.page.get_by_text("unfinished", exact=True)).wait_for()
 
+    def wait_for_all_cards(self):
+        """Asks the notebook's model, since a cell far off screen need not be in the page."""
+        saved = f"JSON.stringify({PANEL}.model.toJSON())"
+        self.page.wait_for_function(f"() => !{saved}.includes('>unfinished<')", polling=250)
+
     def evaluate(self, expression):
         """Returns the repr of an expression's value in the kernel."""
         return self.page.evaluate(
@@ -173,6 +178,11 @@ class Lab:
 
     def edit(self, index, source):
         self.on_cell(index, f"sharedModel.setSource({json.dumps(source)})")
+
+    def split(self, index, line):
+        editor = f"{PANEL}.content.widgets[{index}].editor"
+        self.page.evaluate(f"{editor}.setCursorPosition({{line: {line}, column: 0}})")
+        self.command("notebook:split-cell-at-cursor", index)
 
     def on_cell(self, index, call):
         self.page.evaluate(f"() => {{ {PANEL}.model.cells.get({index}).{call}; }}")

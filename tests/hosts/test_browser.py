@@ -1,5 +1,7 @@
 """Real JupyterLab in Chromium: the card's buttons, and what a saved card says."""
 
+from pathlib import Path
+
 import nbformat
 import pytest
 from jupyter_lab import Lab, browser_page, server
@@ -11,6 +13,7 @@ from ipy_autograd.render.html import as_html
 
 pytestmark = pytest.mark.browser
 
+DEMO = Path(__file__).parents[2] / "demo.ipynb"
 DEFINITION = "def f():\n    y = x.exp()\n    y += 1\n    return y"
 MENDED = DEFINITION.replace("y += 1", "y = y + 1")
 CALL = "x.grad = None\nf().sum().backward()"
@@ -110,6 +113,7 @@ OBSTACLES = {
     "part of a longer block": lambda lab: lab.edit(1, LOOP.replace("= n\n", "= n\n    n\n")),
     "was deleted": lambda lab: lab.command("notebook:delete-cell", 1),
     "was merged": lambda lab: lab.command("notebook:merge-cell-above", 2),
+    "was split": lambda lab: lab.split(1, line=3),
     "is locked": lambda lab: lab.on_cell(1, "setMetadata('editable', false)"),
     "is collapsed": lambda lab: lab.command("notebook:hide-cell-code", 1),
     "no longer a code cell": lambda lab: lab.command("notebook:change-cell-to-markdown", 1),
@@ -152,6 +156,72 @@ def test_nothing_runs_after_a_patch_that_fails(lab):
     assert answer.startswith("The patch failed.") and "Not run: In[2]." in answer
     assert lab.evaluate("'has_run' in globals()") == "False"
     assert lab.sources() == sources
+
+
+NET = """import torch
+
+class Net(torch.nn.Linear):
+    def forward(self, x, shifts=False):
+        h = torch.sigmoid(super().forward(x))
+        if shifts:
+            h += 1
+        return h"""
+PREDICT = "\n\n    def predict(self, x):\n        return self(x).round()"
+BUILD = "model = Net(3, 1)\noptimizer = torch.optim.Adam(model.parameters())"
+TRAIN = """for _ in range(5):
+    optimizer.zero_grad()
+    model(torch.ones(2, 3), shifts={}).sum().backward()
+    optimizer.step()""".format
+
+
+def test_one_click_patches_a_trained_model_and_trains_on(lab):
+    lab.open()
+    cells = [LOAD, NET, BUILD, TRAIN(False), TRAIN(True)]
+    lab.run_to_card(*cells)
+    weight = lab.evaluate("id(model.weight)")
+    lab.press("Apply")
+    buttons = lab.bar.get_by_role("button").all_inner_texts()
+    assert buttons[0] == "Patch and run In[5]" and buttons[1].startswith("Discard the training")
+    answer = lab.take(buttons[0])
+    assert answer.startswith("Ran In[5] without an error.") and "Patched Net.forward" in answer
+    assert lab.evaluate("id(model.weight)") == weight
+    assert lab.evaluate("int(optimizer.state[model.weight]['step'])") == "10"
+    assert lab.sources() == [cell.replace("h += 1", "h = h + 1") for cell in cells]
+
+
+def test_a_fix_for_a_model_of_an_older_class_keeps_the_new_method(lab):
+    lab.open()
+    lab.write(LOAD, NET, BUILD, TRAIN(True))
+    assert all(lab.run(index) for index in range(3))
+    lab.edit(1, NET + PREDICT)
+    assert lab.run(1) and not lab.run(3)
+    lab.wait_for_card()
+    assert "model was built from an older Net" in lab.card.inner_text()
+    lab.press("Apply")
+    assert lab.sources()[1] == NET.replace("h += 1", "h = h + 1") + PREDICT
+    assert lab.take("Run In[4], In[3], In[5]").startswith("Ran ")
+    assert lab.evaluate("hasattr(model, 'predict')") == "True"
+
+
+def test_run_all_of_the_demo_ends_with_every_card_finished_and_verified(lab):
+    demo = nbformat.read(DEMO, 4)
+    for cell in demo.cells:
+        if cell.cell_type == "code":
+            cell.outputs, cell.execution_count = [], None
+    lab.open(demo)
+    lab.command("notebook:run-all-cells")
+    lab.wait_for_all_cards()
+    cells = [cell for cell in lab.notebook().cells if cell.cell_type == "code"]
+    assert [cell.execution_count for cell in cells] == list(range(1, len(cells) + 1))
+    faulty = [cell for cell in cells if "faulty" in cell.metadata.get("tags", ())]
+    assert len(faulty) >= 5
+    for cell in faulty:
+        (card,) = (o.data for o in cell.outputs if o.output_type == "display_data")
+        status = "unverified" if "unverified" in cell.metadata.tags else "verified"
+        assert f">{status}<" in card["text/html"], card["text/plain"]
+    for cell in cells:
+        raised = any(output.output_type == "error" for output in cell.outputs)
+        assert raised == ("raises-exception" in cell.metadata.get("tags", ())), cell.source
 
 
 def test_a_card_saved_while_working_stays_true_trusted_or_not(lab):

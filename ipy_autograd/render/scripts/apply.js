@@ -2,21 +2,24 @@
 
 const namesOf = (cells) => cells.map((cell) => cell.name).join(", ");
 
+// Either half of a split cell may have kept its id.
+const wasSplit = (texts, old) =>
+  texts.some((text, n) => {
+    const isFirstHalf = text && old.startsWith(text) && texts[n + 1];
+    return isFirstHalf && old.slice(text.length).trim() === texts[n + 1];
+  });
+
 const codeCell = (cells, { id, name, before }) => {
   const cell = cells.find((other) => other.id === id);
-  if (cell?.isCode) return cell;
-  if (cell) throw new Refusal(`${name} is no longer a code cell.`);
-  const old = before?.trim();
-  if (!old) throw new Refusal(`${name} was deleted, merged or split.`);
-  const texts = cells.map((other) => other.text.trim());
-  if (texts.some((text) => text !== old && text.includes(old))) {
-    throw new Refusal(`${name} was merged with another cell.`);
-  }
-  const isHalf = (text, n) => text && text !== old && old.startsWith(text) && texts[n + 1];
-  if (texts.some((text, n) => isHalf(text, n) && old.endsWith(texts[n + 1]))) {
+  const [old, texts] = [before?.trim(), cells.map((other) => other.text.trim())];
+  if (old && cell?.text.trim() !== old && wasSplit(texts, old)) {
     throw new Refusal(`${name} was split in two.`);
   }
-  throw new Refusal(`${name} was deleted.`);
+  if (cell?.isCode) return cell;
+  if (cell) throw new Refusal(`${name} is no longer a code cell.`);
+  if (!old) throw new Refusal(`${name} was deleted, merged or split.`);
+  const isMerged = texts.some((text) => text !== old && text.includes(old));
+  throw new Refusal(`${name} was ${isMerged ? "merged with another cell" : "deleted"}.`);
 };
 
 // Returns the cells that lack the fix, each with its `text` and its `fixed` text.
