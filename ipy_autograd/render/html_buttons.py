@@ -24,7 +24,8 @@ STYLE = (
     "{display:none!important}"
 )
 NO_SCRIPTS = "The buttons are off: this notebook is not trusted, or this viewer runs no scripts."
-OTHER_FRONT_END = "{button} works only on cells that are run in JupyterLab or Notebook 7."
+SHOWN_ELSEWHERE = "{button} works only inside a notebook in JupyterLab or Notebook 7."
+RUN_ELSEWHERE = "{button} works only on cells that are run in JupyterLab or Notebook 7."
 
 _COPYING = ("copy", "click")
 _EDITING = ("notebook", "merge", "bar", "apply", "run", *_COPYING)
@@ -42,7 +43,7 @@ def buttons(offer: wording.Offer, ids: CellIds) -> str:
     if missing:
         row += markup.muted(markup.prose(missing))
     else:
-        row += _only("outside", markup.muted(markup.prose(_not_here(fix))))
+        row += _only("outside", markup.muted(markup.prose(_of_main_button(SHOWN_ELSEWHERE, fix))))
     row += tag("span", markup.muted(markup.prose(NO_SCRIPTS)), class_="ipy-autograd-unscripted")
     status = tag("div", "", "font-weight:bold", class_="ipy-autograd-status", role="status")
     return markup.paragraph(row) + status
@@ -95,7 +96,7 @@ def _notebook_buttons(offer: wording.Offer, ids: CellIds) -> tuple[str, str | No
     if not edited and not routes:
         return "", None
     if not ids:
-        return "", _not_here(fix)
+        return "", _of_main_button(RUN_ELSEWHERE, fix)
     if edited and all(cell in ids for cell in edited):
         return _button("Apply", BLUE, "apply"), None
     return "", _without_id(edited or routes[0].cells, ids, "Apply" if edited else "Run")
@@ -111,8 +112,8 @@ def _clickable(offer: wording.Offer, ids: CellIds) -> list[Route]:
     return routes
 
 
-def _not_here(fix: Fix) -> str:
-    return str(message(OTHER_FRONT_END, button="Apply" if fix.edits else "Run"))
+def _of_main_button(template: str, fix: Fix) -> str:
+    return str(message(template, button="Apply" if fix.edits else "Run"))
 
 
 def _without_id(cells: tuple[int, ...], ids: CellIds, button: str = "Run") -> str:

@@ -28,6 +28,7 @@ GREY: Colour = (128, 128, 128)
 MONO = "font-family:Menlo,Consolas,'DejaVu Sans Mono',monospace;font-size:12px"
 # Front ends give <pre> and <code> margins and an opaque background of their own.
 _BARE = f"{MONO};color:inherit;background:transparent;border:0;margin:0;padding:0"
+_WRAPPED = "pre-wrap;overflow-wrap:anywhere"
 _BACKTICKS = re.compile(r"`([^`\n]+)`")
 _CODE_OR_CELL = re.compile(r"(`[^`\n]+`|In\[\d+\])")
 # The notebook format's rule for ids. VS Code sends a URI instead, which holds the notebook's path.
@@ -108,7 +109,7 @@ def folded(summary: str, inner: str) -> str:
 def code(source: str, *, wrap: bool = False) -> str:
     """Python in pygments' own classes, which take the syntax colours of the notebook's theme."""
     inner = _highlighted(source) if len(source) <= _LONGEST_HIGHLIGHTED else escaped(source)
-    style = f"{_BARE};line-height:18px;white-space:{'pre-wrap' if wrap else 'pre'}"
+    style = f"{_BARE};line-height:18px;white-space:{_WRAPPED if wrap else 'pre'}"
     # A parser drops one newline after <pre>, which would otherwise be the cell's own.
     block = tag("pre", "\n" + inner, style + ";overflow:visible;word-break:normal")
     return tag("div", block, "background:transparent;color:inherit", class_="highlight")

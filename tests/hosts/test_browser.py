@@ -139,6 +139,16 @@ def test_copy_gives_every_cell_and_keeps_later_changes(lab):
     assert "lacks any later changes" in lab.press("Copy all")
 
 
+def test_a_card_outside_a_notebook_shows_only_what_works_there(lab):
+    show_fix(lab, ["a = 1"], {0: "a = 2"})
+    page = lab.page.context.new_page()
+    page.set_content((lab.folder / "card.html").read_text())
+    buttons, words = page.get_by_role("button").all_inner_texts(), page.inner_text("body")
+    page.close()
+    assert buttons == ["Copy"]
+    assert "Apply works only inside a notebook in JupyterLab" in words and "trusted" not in words
+
+
 def test_cells_run_in_the_order_given_up_to_a_failure(lab):
     cells = ["order.append(1)", "order = [2]", "1 / 0", "order.append(4)"]
     show_fix(lab, cells, {}, rerun=(2, 1, 3, 4))

@@ -71,7 +71,9 @@ const apply = async (panel, fix) => {
     : `The fix is already in ${namesOf(fix.edits)}.`;
   const others = changes.filter((change) => change.hasOthers);
   const kept = `${namesOf(others)} had other changes. They were kept, and were not tested.`;
-  const said = others.length ? [{ text: kept }, ...fix.said] : fix.said;
+  const said = others.length ? [{ text: kept }] : [];
+  if (fix.routes[0]?.command) said.push({ text: "The patch keeps the trained weights." });
+  said.push(...fix.said);
   const actions = fix.routes.map((route) => ({
     label: route.label,
     accent: route.discards ? "warning" : "plain",

@@ -46,11 +46,9 @@ const cellsOf = (panel) =>
 const activeNode = (panel) => panel.querySelector(".jp-Cell.jp-mod-active");
 
 // A collapsed cell has no editor to give its id.
-const activeId = (panel) => {
-  const node = activeNode(panel);
-  const id = sharedTextOf(editorIn(node))?.parent.get("id");
-  return id ?? cellsOf(panel)[node?.dataset.windowedListIndex]?.id;
-};
+const idOf = (panel, node) =>
+  sharedTextOf(editorIn(node))?.parent.get("id") ??
+  cellsOf(panel)[node?.dataset.windowedListIndex]?.id;
 
 const waitFor = async (find) => {
   for (let tries = 0; tries < 100; tries++) {
@@ -58,7 +56,7 @@ const waitFor = async (find) => {
     const found = find();
     if (found) return found;
   }
-  throw new Refusal(NO_ACCESS);
+  throw new Refusal("a cell could not be opened. If it is under a collapsed heading, expand that.");
 };
 
 // Links and commands go to the notebook that the user is in, which may be another by now.
@@ -72,7 +70,12 @@ const checkIsCurrent = (panel) => {
 const activate = async (panel, id) => {
   checkIsCurrent(panel);
   follow(panel, id);
-  await waitFor(() => activeId(panel) === id);
+  await waitFor(() => {
+    if (idOf(panel, activeNode(panel)) === id) return true;
+    // In JupyterLab 4.2 a link does not activate a cell that is already in view.
+    [...panel.querySelectorAll(".jp-Cell")].find((node) => idOf(panel, node) === id)?.focus();
+    return false;
+  });
 };
 
 const editorOf = async (panel, id) => {
