@@ -35,10 +35,6 @@ ON_MODULES = (
 ON_TENSORS = ("register_hook", "register_prehook", "register_post_accumulate_grad_hook")
 NAMED = re.compile(r"hook '(.+?)' has ")
 REGISTERED = "hook registered here"
-MAKES_VIEWS = (
-    "A full backward hook makes views of its module's inputs and outputs, and no write to them is "
-    "allowed. `output.register_hook(...)` in a forward hook gets the same gradient without that."
-)
 
 
 @dataclass(frozen=True, kw_only=True)

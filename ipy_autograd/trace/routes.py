@@ -110,8 +110,13 @@ def is_scaled(backward: Backward, backwards: list[Backward]) -> bool:
     return any(code.co_filename.endswith("grad_scaler.py") for o in makers for code in o.library)
 
 
-def picture(scene: Scene, value: Value, *steps: GraphStep) -> tuple[GraphStep, ...]:
-    """A leaf and the views on the way to a value, then the given steps, then the loss."""
+def picture(
+    scene: Scene, value: Value, *steps: GraphStep, backward: Backward | None = None
+) -> tuple[GraphStep, ...]:
+    """A leaf and the views on the way to a value, then the given steps, then the loss.
+
+    The loss is that of `backward`, or else of the last one.
+    """
     fed = ancestors([value])
     leaf = next((v for v in fed if v.is_leaf), None)
     start: list[GraphStep] = []
@@ -123,8 +128,8 @@ def picture(scene: Scene, value: Value, *steps: GraphStep) -> tuple[GraphStep, .
         if hidden := len(route) - len(views):
             start.append(GraphStep("…", "gap", f"{hidden} operation{'s' * (hidden > 1)}"))
         start += [GraphStep(v.maker.name, "view", scene.tensors.name(v)) for v in views if v.maker]
-    last = scene.trace.backwards[-1] if scene.trace.backwards else None
+    last = backward or next(reversed(scene.trace.backwards), None)
     if last is None or not last.roots or scene.error and last.finished:
-        return (*start, *steps)
+        return (*start, *steps) if len(start) + len(steps) > 1 else ()
     name = scene.tensors.name(last.roots[0], last.operation)
     return (*start, *steps, GraphStep(name if name.isidentifier() else "loss", "loss", "backward"))

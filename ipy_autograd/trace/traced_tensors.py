@@ -18,7 +18,6 @@ from ipy_autograd.trace.unpacking import receivers
 
 NAMING = (ast.Name, ast.Attribute, ast.Subscript)
 LONGEST_NAME = 48
-UNNAMED = "an unnamed tensor"
 
 
 def described(shape: Sequence[int], optimizer: str | None = None) -> str:
@@ -38,6 +37,16 @@ class TracedTensors:
         self._local_names = local_names
 
     def name(self, value: Value, at: Operation | None = None) -> str:
+        """Returns the user's name for a tensor, or else the call that made it, as `relu(…)`."""
+        if name := self.own_name(value, at):
+            return name
+        maker = value.original.maker
+        if maker is None:
+            return described(value.shape or ())
+        whole = self.own_name(maker.inputs[0], maker) if maker.name == "getitem" else None
+        return f"{whole}[…]" if whole else f"{maker.name}(…)"
+
+    def own_name(self, value: Value, at: Operation | None = None) -> str | None:
         """What the user calls a tensor: its path if it is a weight, else the nearest name."""
         known = self._known(value.tensor)
         if known and value.is_leaf:
@@ -51,7 +60,7 @@ class TracedTensors:
         fitting = (
             text for text in texts if text and len(text) <= LONGEST_NAME and "\n" not in text
         )
-        return next(fitting, UNNAMED)
+        return next(fitting, None)
 
     def _assigned_to(self, value: Value) -> list[str]:
         """The targets that got this tensor from the expression that made it."""
@@ -64,7 +73,8 @@ class TracedTensors:
             position = evaluated.values.index(value.original)
             return receivers(origin.statement, self._objects[origin], position)
         maker = value.original.maker
-        if evaluated is None and maker and len(maker.outputs) > 1:  # any of them may be this one
+        # The result may be another output of the call, or a later tensor of the library's.
+        if evaluated is None and maker and (len(maker.outputs) > 1 or maker.library):
             return []
         return receivers(origin.statement, None, 0)
 
@@ -72,8 +82,7 @@ class TracedTensors:
         if known := self._known(leaf):
             return known
         value = self._code.value_of(leaf)
-        name = self.name(value) if value else UNNAMED
-        return described(leaf.shape) if name == UNNAMED else name
+        return (self.own_name(value) if value else None) or described(leaf.shape)
 
     def _known(self, tensor: Tensor | None) -> str | None:
         """The path from a global variable or else a local one, but never through an optimizer."""

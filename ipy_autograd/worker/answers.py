@@ -87,7 +87,10 @@ class AnswerBuilder:
 
 
 def _already_stepped(scene: Scene) -> AlreadyStepped | None:
-    steps = Counter(scene.code.site(step.operation) for step in updates(scene) if step.optimizer)
+    sites = [scene.code.site(step.operation) for step in updates(scene) if step.optimizer]
+    if sites and any(site == sites[-1] for site, _ in scene.frames):
+        sites.pop()  # the error came from inside this step
+    steps = Counter(sites)
     if not steps:
         return None
     site, times = steps.most_common(1)[0]

@@ -83,8 +83,10 @@ class _Candidates:
                 yield from tier(found)
 
     def built(self, steps: Steps, changes: list[Change]) -> Rewrite:
-        idioms = [match[0] for match in IDIOM.finditer("\n".join(c.text for c in changes))]
-        name = changes[0].root
+        # The title is about the write at fault: the others are left out if they prove harmless.
+        own = [change for change in changes if change.statement.contains(self.statement)] or changes
+        idioms = [match[0] for match in IDIOM.finditer("\n".join(c.text for c in own))]
+        name = own[0].root
         title = message("Build `{name}` out of place", name=name)
         if idioms:
             title = message("Build `{name}` with {function}", name=name, function=idioms[-1])

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from ipy_autograd.model.message import message
 from ipy_autograd.rules.candidate import Candidate
-from ipy_autograd.rules.fault import Fault, short
+from ipy_autograd.rules.fault import Advice, Fault, short
 from ipy_autograd.rules.rule import Example, Kind, Rule
 from ipy_autograd.source.calls import arguments
 from ipy_autograd.source.site import Site
@@ -18,6 +18,21 @@ CASTS = {
     "DataFrame": '.to_numpy(dtype="float32")',
     "Series": '.to_numpy(dtype="float32")',
 }
+LIST_OF_TENSORS = Advice(
+    explanation=message("It reads each item of a list as one number."),
+    options=(message("Join the tensors with `torch.stack` or `torch.cat`."),),
+)
+NOT_NUMBERS = Advice(
+    explanation=message("torch takes only an array whose dtype is numeric."),
+    options=(
+        message(
+            'Encode or drop what is not a number, and convert the rest with `.astype("float32")`.'
+        ),
+    ),
+    false_cure=message(
+        "Passing `dtype=` to `torch.tensor` does not help: the array is refused before any cast."
+    ),
+)
 
 
 def diagnose(scene: Scene) -> Fault | None:
@@ -32,7 +47,7 @@ def diagnose(scene: Scene) -> Fault | None:
         title = message(
             "{code} is a list of tensors, which this call cannot join", code=short(given)
         )
-        return Fault("tensor-conversion", title, site, candidates=[stack])
+        return Fault("tensor-conversion", title, site, candidates=[stack], advice=LIST_OF_TENSORS)
     nearest_first = (conversion.describe(p, scene.objects.get) for p in scene.flow.feeding(given))
     return Fault(
         "tensor-conversion",
@@ -40,6 +55,7 @@ def diagnose(scene: Scene) -> Fault | None:
         site,
         candidates=_converted(scene, site, given, info.kind),
         detail=next(filter(None, nearest_first), None),
+        advice=NOT_NUMBERS,
     )
 
 

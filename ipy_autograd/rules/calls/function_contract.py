@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from ipy_autograd.edits.custom_function import DERIVED, SWAPPED, CustomFunction
 from ipy_autograd.model.message import message
 from ipy_autograd.rules.candidate import Candidate, ChangesModel, CorrectsBackward
-from ipy_autograd.rules.fault import Fault, short
+from ipy_autograd.rules.fault import Advice, Fault, short
 from ipy_autograd.rules.rule import Example, Kind, Rule
 from ipy_autograd.source.calls import arguments, called, root_name, targets
 from ipy_autograd.source.site import Site
@@ -19,6 +19,10 @@ from ipy_autograd.trace.scene import Scene
 CLASS_NAME = re.compile(r"[Ff]unction (\w+)Backward")
 SHAPE = re.compile(r"\[([\d, ]*)\]")
 INDEX = re.compile(r"at index (\d+)")
+NOT_A_TENSOR = Advice(
+    explanation=message("`save_for_backward` takes only tensors and None."),
+    options=(message("Keep numbers, shapes and flags as attributes: `ctx.scale = scale`."),),
+)
 
 
 def diagnose(scene: Scene) -> Fault | None:
@@ -122,7 +126,7 @@ def _saved_a_number(scene: Scene) -> Fault | None:
             )
             edits = _kept_on_context(call, plain)
             candidate = Candidate(message("Keep it as an attribute"), edits, CorrectsBackward())
-            return Fault("function-save", title, call, candidates=[candidate])
+            return Fault("function-save", title, call, candidates=[candidate], advice=NOT_A_TENSOR)
     return None
 
 

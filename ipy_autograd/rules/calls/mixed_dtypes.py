@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from ipy_autograd.model.message import message
 from ipy_autograd.rules.candidate import Candidate
-from ipy_autograd.rules.fault import Fault
+from ipy_autograd.rules.fault import Advice, Fault
 from ipy_autograd.rules.rule import Example, Kind, Rule
 from ipy_autograd.torch_compat.calls import is_loss
 from ipy_autograd.torch_compat.tensors import dtype_name
 from ipy_autograd.trace.scene import Scene
 
 CASTS = {"float32": ".float()", "float64": ".double()"}
+ADVICE = Advice(
+    explanation=message("The loss needs both in one floating-point dtype."),
+    options=(message("Convert the target: `target.to(prediction.dtype)`."),),
+)
 
 
 def diagnose(scene: Scene) -> Fault | None:
@@ -48,6 +52,7 @@ def diagnose(scene: Scene) -> Fault | None:
         ],
         scene.tensors.facts(target, operation),
         candidates,
+        advice=ADVICE,
     )
 
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ipy_autograd.model.message import message
 from ipy_autograd.rules.candidate import Candidate, ChangesModel, MayChange
-from ipy_autograd.rules.fault import Fault, short
+from ipy_autograd.rules.fault import Fault, general_advice, short
 from ipy_autograd.rules.rule import Example, Kind, Rule
 from ipy_autograd.source.calls import arguments, called, receiver
 from ipy_autograd.source.site import Site
@@ -61,6 +62,7 @@ def diagnose(scene: Scene) -> Fault | None:
         [(origin, "computed here"), (site, "differentiated here")],
         facts,
         candidates,
+        advice=replace(general_advice("non-scalar"), false_cure=None),  # the sum may be the fix
     )
 
 
@@ -110,6 +112,7 @@ def _complex(scene: Scene, site: Site, value: Value) -> Fault:
         [(scene.code.origin(value), "computed here"), (site, "differentiated here")],
         scene.tensors.facts(value, scene.failed),
         candidates,
+        advice=replace(general_advice("complex-loss"), false_cure=None) if is_real else None,
     )
 
 

@@ -8,12 +8,24 @@ from ipy_autograd.edits.set_argument import set_keyword
 from ipy_autograd.edits.unwrap_call import unwrapped
 from ipy_autograd.model.message import message
 from ipy_autograd.rules.candidate import Candidate
-from ipy_autograd.rules.fault import Fault, short
+from ipy_autograd.rules.fault import Advice, Fault, short
 from ipy_autograd.rules.rule import Example, Kind, Rule
 from ipy_autograd.source.calls import arguments, called, keyword, targets
 from ipy_autograd.source.site import Site
 from ipy_autograd.source.text import Edit
 from ipy_autograd.trace.scene import Scene
+
+UNBATCHED_DRAW = Advice(
+    explanation=message("`vmap` must be told whether the samples share their random numbers."),
+    options=(
+        message('Pass `randomness="different"` for independent draws, as in an ordinary batch.'),
+        message("If the draw is dropout's and is not wanted, call `model.eval()`."),
+    ),
+)
+NEEDLESS_FLAG = Advice(
+    explanation=message("A transform decides for itself which tensors are tracked."),
+    options=(message("Leave the call out, and choose the inputs with `argnums`."),),
+)
 
 
 def diagnose(scene: Scene) -> Fault | None:
@@ -43,7 +55,8 @@ def diagnose(scene: Scene) -> Fault | None:
         candidate = Candidate(message("Bind the loop's variables now"), edits)
         title = message("{code} computed something else when backward ran it again", code=code)
     places = [(scene.raised_at, "raised here")]
-    return Fault(scene.kind, title, calls[0], places, candidates=[candidate])
+    advice = UNBATCHED_DRAW if scene.kind == "vmap-randomness" else None
+    return Fault(scene.kind, title, calls[0], places, candidates=[candidate], advice=advice)
 
 
 def _bound_now(call: Site) -> list[Edit]:
@@ -65,7 +78,8 @@ def _needless_flag(site: Site) -> Fault:
     edits = unwrapped(site) if called(site) == "requires_grad_" else []
     candidate = Candidate(message("Leave the tracking to `torch.func`"), edits)
     title = message("{code} may not run inside a `torch.func` transform", code=short(site))
-    return Fault("torch-func", title, site, candidates=[candidate])
+    advice = NEEDLESS_FLAG if edits else None
+    return Fault("torch-func", title, site, candidates=[candidate], advice=advice)
 
 
 VMAP_RANDOMNESS = Kind(
@@ -149,7 +163,7 @@ CHECKPOINT_MISMATCH = Kind(
     explanation=(
         "Checkpointing repeats the forward pass during backward, and needs the same "
         "operations on the same shapes. A cache, a counter, a mode or a loop variable "
-        "changed in between."
+        "may have changed in between."
     ),
     options=("Pass all that varies as arguments, and keep side effects outside the function.",),
     false_cure=('`determinism_check="none"` turns off the check and leaves the gradients wrong.'),

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from ipy_autograd.edits.change_grad_mode import under
 from ipy_autograd.model.message import message
 from ipy_autograd.rules.candidate import Candidate, DropsGraph
-from ipy_autograd.rules.fault import Fault, listed
+from ipy_autograd.rules.fault import Advice, Fault, listed
 from ipy_autograd.rules.rule import Example, Kind, Rule
 from ipy_autograd.source.calls import reads_of
 from ipy_autograd.source.site import Site
@@ -16,12 +16,20 @@ from ipy_autograd.trace.kept_values import Kept
 from ipy_autograd.trace.scene import Scene
 from ipy_autograd.trace.unused_graphs import Leak, leaks
 
-SPENT = message(
-    "Backward frees the tensors that a graph saved, but not its nodes: these pile up in the "
-    "computer's main memory."
+OPTIONS = (message("Keep `value.detach()`, or `value.item()` for a single number."),)
+SPENT = Advice(
+    explanation=message(
+        "A tensor that requires grad keeps its graph alive. Backward frees the tensors that a "
+        "graph saved, but not its nodes, so main memory grows with every round."
+    ),
+    options=OPTIONS,
 )
-UNSPENT = message(
-    "No backward goes through these graphs, so each also keeps whatever tensors it saved."
+UNSPENT = Advice(
+    explanation=message(
+        "A tensor that requires grad keeps its graph alive. No backward goes through these graphs, "
+        "so each keeps what it saved, and memory grows with every round."
+    ),
+    options=(*OPTIONS, message("If no gradient is wanted, compute it under `torch.no_grad()`.")),
 )
 
 
@@ -51,8 +59,8 @@ def _fault(scene: Scene, found: list[Leak]) -> Fault:
         ],
         scene.tensors.facts(value),
         _repairs(scene, found),
-        SPENT if all(leak.is_spent for leak in found) else UNSPENT,
         severity="warning",
+        advice=SPENT if all(leak.is_spent for leak in found) else UNSPENT,
     )
 
 

@@ -8,10 +8,10 @@ from dataclasses import replace
 
 from ipy_autograd.edits.set_argument import drop_keyword
 from ipy_autograd.edits.wrap_value import detached
-from ipy_autograd.model.message import Message
+from ipy_autograd.model.message import Message, message
 from ipy_autograd.model.report import GraphStep
 from ipy_autograd.rules.candidate import Candidate
-from ipy_autograd.rules.fault import Fault
+from ipy_autograd.rules.fault import Advice, Fault
 from ipy_autograd.source.calls import called, targets
 from ipy_autograd.source.site import Site
 from ipy_autograd.trace.events import ExpressionValue
@@ -21,6 +21,23 @@ from ipy_autograd.trace.sharing import Sharing, find_sharing
 
 # With `retain_graph=True`, an old graph fails on the weights that have been updated since.
 OLD_GRAPH_ERRORS = ("second-backward", "saved-modified")
+FREED = message("A backward pass frees what its graph saved, so no later one can go through it.")
+OUTDATED = message(
+    "The old graph was kept, but it needs the weights as they were, and they have been updated "
+    "since."
+)
+RETAINING = message(
+    "`retain_graph=True` keeps the old graph alive, but that graph belongs to the weights as they "
+    "were before the step."
+)
+CARRIED = (
+    message("If the value is meant to carry over, `.detach()` it after each round."),
+    message("If the rounds are unrelated, start it afresh in each."),
+)
+MADE_ONCE = (
+    message("If the weights behind the value are meant to train, compute it anew in each round."),
+    message("If it is a constant, `.detach()` it."),
+)
 
 
 def old_graph(scene: Scene, pattern: str) -> Sharing | None:
@@ -39,13 +56,19 @@ def old_graph_fault(
     sharing: Sharing, title: Message, culprit: Site | None, candidates: Iterable[Candidate]
 ) -> Fault:
     scene, value = sharing.scene, sharing.frontier[0]
+    is_freed = scene.kind != "saved-modified"
+    advice = Advice(
+        explanation=FREED if is_freed else OUTDATED,
+        options=CARRIED if sharing.pattern == "carried" else MADE_ONCE,
+        false_cure=RETAINING if is_freed and sharing.updated & sharing.leaves.keys() else None,
+    )
     return Fault(
         scene.kind or OLD_GRAPH_ERRORS[0],
         title,
         culprit,
         [
             (culprit, "kept here" if sharing.pattern == "carried" else "computed here"),
-            (scene.code.site(sharing.first), "used up here"),
+            (scene.code.site(sharing.first), "freed here" if is_freed else "first used here"),
             (scene.raised_at, "needed again here"),
         ],
         scene.tensors.facts(value),
@@ -54,6 +77,7 @@ def old_graph_fault(
             scene, value, GraphStep(scene.tensors.name(value), "fault", "from an earlier pass")
         ),
         needs_origin=culprit is None,
+        advice=advice,
     )
 
 

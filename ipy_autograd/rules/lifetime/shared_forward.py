@@ -18,6 +18,7 @@ from ipy_autograd.rules.candidate import (
     UsesGradients,
 )
 from ipy_autograd.rules.fault import Fault, short
+from ipy_autograd.rules.lifetime.shared_advice import EARLY_STEP, advice_on_two_passes
 from ipy_autograd.rules.rule import Example, Kind, Rule
 from ipy_autograd.rules.writes.saved_modified import overwrite
 from ipy_autograd.source.calls import called
@@ -59,6 +60,7 @@ def diagnose(scene: Scene) -> Fault | None:
         graph=picture(
             scene, value, GraphStep(scene.tensors.name(value), "fault", "freed by the first pass")
         ),
+        advice=advice_on_two_passes(sharing, is_outdated, may_detach=bool(detaching)),
     )
 
 
@@ -174,7 +176,7 @@ def _early_step(scene: Scene, sharing: Sharing | None) -> Fault | None:
         ],
         scene.tensors.facts(weight),
         _reordered(scene, sharing, writer),
-        detail=message("The forward pass used the weights as they were before this step."),
+        advice=EARLY_STEP,
         graph=picture(
             scene,
             weight,
@@ -241,8 +243,8 @@ SECOND_BACKWARD = Kind(
     title="The backward pass reached a graph that an earlier one had freed",
     explanation=(
         "`backward()` frees the tensors that the graph saved. This loss still depends on "
-        "that old graph, often through recurrent state, a running total or a value computed "
-        "once outside the loop."
+        "that old graph, perhaps through recurrent state, a running total, a value computed "
+        "once outside the loop or a forward pass that two losses share."
     ),
     options=(
         "Detach state that is carried from one step to the next.",

@@ -19,6 +19,12 @@ from ipy_autograd.model.message import message, sentences
 from ipy_autograd.model.report import GraphStep
 from ipy_autograd.rules.candidate import Candidate, ChangesModel, StaysFinite
 from ipy_autograd.rules.fault import Fault, listed, short
+from ipy_autograd.rules.numbers.nonfinite_advice import (
+    FINITE_LOSS,
+    IN_THE_DATA,
+    NONFINITE_LOSS,
+    advice_on,
+)
 from ipy_autograd.rules.rule import Example, Kind, Rule
 from ipy_autograd.source.site import Site
 from ipy_autograd.torch_compat.calls import SINGULAR
@@ -36,7 +42,6 @@ TITLES = {
     (False, True): "the backward pass to {names} meets a NaN, and {code} first made it",
     (False, False): "the backward pass to {names} meets a NaN",
 }
-HIDDEN = message("The loss is finite, so nothing else shows it.")
 SKIPPED = message("The code dropped these gradients, and no step used them.")
 ROUNDING = 1e-3
 FILLS = ("masked_fill", "masked_fill_", "full", "full_like", "where", "setitem", "triu", "tril")
@@ -163,17 +168,15 @@ def _fault(scene: Scene, backward: Backward) -> Fault:
         site,
         [(site, "first NaN or Inf"), (scene.code.site(backward.operation), "backward")],
         scene.tensors.leaf_facts(leaves[0]),
-        detail=HIDDEN if is_hidden else message("The loss is not finite either."),
+        detail=FINITE_LOSS if is_hidden else NONFINITE_LOSS,
         severity="error" if scene.kind else "warning",
+        advice=advice_on(operation),
     )
     if operation is None or site is None or not operation.inputs:
         return fault
     if data is not None:
-        detail = message(
-            "`{name}` holds NaN, and masking it later is too late.",
-            name=scene.tensors.name(data, operation),
-        )
-        fault = replace(fault, detail=detail)
+        detail = message("`{name}` already holds NaN.", name=scene.tensors.name(data, operation))
+        fault = replace(fault, detail=detail, advice=IN_THE_DATA)
     return replace(
         fault,
         candidates=candidates(scene, operation, site, data, is_hidden),
@@ -228,7 +231,7 @@ NAN_GRAD = Kind(
         "With `torch.where`, also replace the unsafe inputs before the operation.",
     ),
     false_cure=(
-        "Clipping leaves NaN as it is, and `nan_to_num` on the result does not reach the "
+        "Gradient clipping leaves NaN as it is, and `nan_to_num` on the result does not reach the "
         "gradient that is made inside the operation."
     ),
 )

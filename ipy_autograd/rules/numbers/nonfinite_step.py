@@ -8,8 +8,14 @@ from torch import Tensor
 
 from ipy_autograd.edits.custom_function import CustomFunction
 from ipy_autograd.model.message import Message, message, sentences
-from ipy_autograd.rules.fault import Fault, listed, short
+from ipy_autograd.rules.fault import Advice, Fault, listed, short
 from ipy_autograd.rules.numbers.nonfinite import SKIPPED, at_step, candidates, in_the_weights
+from ipy_autograd.rules.numbers.nonfinite_advice import (
+    ELSEWHERE,
+    FINITE_LOSS,
+    NONFINITE_LOSS,
+    advice_on,
+)
 from ipy_autograd.source.site import Site
 from ipy_autograd.torch_compat.node_numbers import operation_of
 from ipy_autograd.trace.events import Operation
@@ -23,11 +29,23 @@ CAUSES = {
     Origin.ARGUMENT: "{code} is the first operation seen to take it in",
 }
 NOT_MADE_THERE = message("It came with the data, or from an operation before this one.")
-FROM_AN_UPDATE = message(
-    "The loss and the gradients of that step were finite, so the update overflowed or divided by "
-    "zero. Look at the learning rate, and at the optimizer's `eps` in half precision."
+FROM_AN_UPDATE = Advice(
+    explanation=message(
+        "The loss and the gradients of that step were finite, so the update overflowed or divided "
+        "by zero."
+    ),
+    options=(
+        message("Look at the learning rate, and at the optimizer's `eps` in half precision."),
+    ),
 )
-LOOK_CLOSER = message("`%%gradcheck` looks at every gradient and operation of every step.")
+LOOK_CLOSER = Advice(
+    explanation=message("The weights held it already when the next step began."),
+    options=(
+        message(
+            "Train under `%%gradcheck`, which looks at every gradient and operation of every step."
+        ),
+    ),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,9 +70,9 @@ def fault_of(scene: Scene, seen: NonfiniteStep, is_from_cell_start: bool) -> Fau
     fault = Fault("nan-grad", _effect(seen, names), None, tensor=facts, severity="warning")
     if origin is Origin.UPDATE:
         places = [(seen.update, "steps here")]
-        fault = replace(fault, culprit=seen.update, places=places, detail=FROM_AN_UPDATE)
+        fault = replace(fault, culprit=seen.update, places=places, advice=FROM_AN_UPDATE)
     elif origin is Origin.EARLIER_STEP:
-        fault = replace(fault, places=[(seen.update, "steps here")], detail=LOOK_CLOSER)
+        fault = replace(fault, places=[(seen.update, "steps here")], advice=LOOK_CLOSER)
     else:
         fault = _with_operation(scene, seen, fault)
     fault = at_step(fault, seen.step, seen.backward)
@@ -80,10 +98,8 @@ def _with_operation(scene: Scene, seen: NonfiniteStep, fault: Fault) -> Fault:
         is_backward = source.origin is Origin.BACKWARD
         site, operation = function.result if function and is_backward else None, None
     details = [
-        message("The loss is finite, so nothing else shows it.") if seen.has_finite_loss else None,
-        message("The loss is not finite either.")
-        if seen.leaves and not seen.has_finite_loss
-        else None,
+        FINITE_LOSS if seen.has_finite_loss else None,
+        NONFINITE_LOSS if seen.leaves and not seen.has_finite_loss else None,
         NOT_MADE_THERE if site and source.origin is Origin.ARGUMENT else None,
     ]
     if node and site is None and source.origin is not Origin.ARGUMENT:
@@ -93,6 +109,7 @@ def _with_operation(scene: Scene, seen: NonfiniteStep, fault: Fault) -> Fault:
         culprit=site,
         places=[(site, "first NaN or Inf"), (seen.backward, "backward")],
         detail=sentences(*details) if any(details) else None,
+        advice=ELSEWHERE if source.origin is Origin.ARGUMENT else advice_on(operation),
     )
     if site is None:
         return fault

@@ -9,7 +9,7 @@ from ipy_autograd.edits.change_grad_mode import under
 from ipy_autograd.edits.expressions import binary
 from ipy_autograd.model.message import message
 from ipy_autograd.rules.candidate import Candidate
-from ipy_autograd.rules.fault import Fault, short
+from ipy_autograd.rules.fault import Advice, Fault, short
 from ipy_autograd.rules.rule import Example, Kind, Rule
 from ipy_autograd.trace.routes import ancestors
 from ipy_autograd.trace.scene import Scene
@@ -17,6 +17,20 @@ from ipy_autograd.trace.scene import Scene
 OPERATION = re.compile(r"derivative for '?(?:aten::)?(\w+)")
 ALSO_CALLED = {"floor_divide": ("floordiv", "div"), "unique": ("unique",), "cdist": ("cdist",)}
 MATH_KERNEL = "torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH)"
+NO_FIRST = Advice(
+    explanation=message("The backward pass has to go through it, and finds no formula to use."),
+    options=(
+        message("Use a differentiable equivalent, or a custom `torch.autograd.Function`."),
+        message("If its result is meant to be a constant, detach it."),
+    ),
+)
+NO_SECOND = Advice(
+    explanation=message(
+        "The code differentiates a derivative, and the backward of this kernel has no gradient "
+        "formula of its own."
+    ),
+    options=(message("Compute it with plain operations, or with a kernel that is not fused."),),
+)
 
 
 def diagnose(scene: Scene) -> Fault | None:
@@ -51,7 +65,8 @@ def diagnose(scene: Scene) -> Fault | None:
             "no second derivative",
         )
     places = [(site, label), (scene.raised_at, "needed here")]
-    return Fault("not-differentiable", title, site, places, candidates=candidates)
+    advice = NO_SECOND if kernel.endswith("backward") else NO_FIRST
+    return Fault("not-differentiable", title, site, places, candidates=candidates, advice=advice)
 
 
 NOT_DIFFERENTIABLE = Kind(

@@ -11,7 +11,7 @@ from ipy_autograd.edits.custom_function import DERIVED, SWAPPED, CustomFunction
 from ipy_autograd.edits.expressions import binary, spliced
 from ipy_autograd.model.message import Message, message, sentences
 from ipy_autograd.rules.candidate import Candidate, CorrectsBackward
-from ipy_autograd.rules.fault import Fault
+from ipy_autograd.rules.fault import Advice, Fault
 from ipy_autograd.rules.rule import Example, Kind, Rule
 from ipy_autograd.source.calls import called, reads_of, root_name, targets
 from ipy_autograd.source.site import Site
@@ -31,6 +31,27 @@ PATTERNS = {
 }
 MOST_TRANSPOSED = 3
 USUAL_FACTORS = {"2": 2, "torch.pi / 180": math.pi / 180, "2 * torch.pi": math.tau}
+WRONG_FORMULA = Advice(
+    explanation=message(
+        "Training follows what `backward` returns, and not the slope of `forward`."
+    ),
+    options=(
+        message("Return the incoming gradient times the derivative, for each input in turn."),
+    ),
+)
+WRONG_NESTING = Advice(
+    explanation=WRONG_FORMULA.explanation,
+    options=(
+        message(
+            "Let the nested backward go through the same computation as the forward pass, with the "
+            "same weights and random numbers."
+        ),
+    ),
+)
+SHARED_STATE = Advice(
+    explanation=message("A later `forward` replaces it before the earlier call's `backward` runs."),
+    options=(message("Keep it on `ctx`, which belongs to one call."),),
+)
 
 
 def audit(scene: Scene) -> Iterator[Fault]:
@@ -61,7 +82,13 @@ def audit(scene: Scene) -> Iterator[Fault]:
         if purpose:
             name, culprit = check.function.__name__, function.result if function else None
             title = message("The backward of `{name}` is not its forward's derivative", name=name)
-            yield Fault("wrong-backward", title, culprit, detail=purpose, severity="note")
+            yield Fault(
+                "wrong-backward",
+                title,
+                culprit,
+                severity="note",
+                advice=Advice(explanation=purpose),
+            )
     if checks and all(check.status == "ok" for check in checks):
         yield from _wrong_in_company(scene, list(filter(None, functions.values())))
 
@@ -124,6 +151,7 @@ def _wrong_in_company(scene: Scene, functions: list[CustomFunction]) -> Iterator
                     )
                 ],
                 severity="warning",
+                advice=SHARED_STATE,
             )
 
 
@@ -167,6 +195,7 @@ def _nested_mismatch(scene: Scene, check: FunctionCheck, function: CustomFunctio
         detail=detail,
         severity="warning",
         subject=(check.function.__name__, check.input_index),
+        advice=WRONG_NESTING,
     )
 
 
@@ -195,6 +224,7 @@ def _mismatch(scene: Scene, check: FunctionCheck, function: CustomFunction | Non
         detail,
         severity="warning",
         subject=(check.function.__name__, index),
+        advice=WRONG_FORMULA,
     )
 
 

@@ -14,7 +14,7 @@ from ipy_autograd.edits.set_argument import set_keyword
 from ipy_autograd.model.message import message
 from ipy_autograd.model.report import GraphStep
 from ipy_autograd.rules.candidate import Candidate, ChangesModel
-from ipy_autograd.rules.fault import Fault, listed, short
+from ipy_autograd.rules.fault import Advice, Fault, listed, short
 from ipy_autograd.rules.routes.hard_decisions import STRAIGHT_THROUGH
 from ipy_autograd.rules.rule import Example, Kind, Rule
 from ipy_autograd.source.calls import arguments, keyword
@@ -42,10 +42,44 @@ ROUNDING_NOISE = 1e-4
 class Flat(Enum):
     """Why an operation's derivative is zero."""
 
-    STEP = message("It is a staircase, flat almost everywhere.")
-    NEAREST = message("Taking the nearest pixel does not change as the position moves a little.")
-    ONE_WIDE = message("It normalises over a dimension of size one, so its result is constant.")
-    SATURATED = message("Every element lies outside its bounds.")
+    STEP = Advice(
+        explanation=message("It is a staircase, flat almost everywhere."),
+        options=(
+            message(
+                "Use a smooth stand-in, or a straight-through estimator such as `x + (x.round() - "
+                "x).detach()`."
+            ),
+        ),
+    )
+    NEAREST = Advice(
+        explanation=message("The nearest pixel stays the same as the position moves a little."),
+        options=(message('Sample with `mode="bilinear"`.'),),
+    )
+    ONE_WIDE = Advice(
+        explanation=message(
+            "It normalises over a dimension of size one, so its result is constant."
+        ),
+        options=(
+            message(
+                "Normalise over another dimension. For a single score, use `sigmoid`, or a loss "
+                "such as `binary_cross_entropy_with_logits`."
+            ),
+        ),
+    )
+    SATURATED = Advice(
+        explanation=message("Every element lies outside its bounds, where it is flat."),
+        options=(
+            message(
+                "Check the bounds and the scale of its input, or use a soft bound such as `tanh`."
+            ),
+        ),
+    )
+
+
+TWO_ZEROS = Advice(
+    explanation=message("The gradient of each factor is multiplied by the other."),
+    options=(message("Start one of them from random values."),),
+)
 
 
 def audit(scene: Scene) -> Iterator[Fault]:
@@ -113,7 +147,7 @@ def _is_saturated(clamp: Operation) -> bool:
 
 
 def _fault(scene: Scene, operation: Operation, reason: Flat, lost: list[Tensor]) -> Fault:
-    site = scene.code.site(operation)
+    site, step = scene.code.site(operation), GraphStep(operation.name, "fault", "derivative zero")
     return Fault(
         "zero-grad",
         message(
@@ -125,9 +159,9 @@ def _fault(scene: Scene, operation: Operation, reason: Flat, lost: list[Tensor])
         [(site, "flat here")],
         scene.tensors.leaf_facts(lost[0]),
         _repairs(scene, operation, site, reason) if site else (),
-        reason.value,
-        picture(scene, operation.inputs[0], GraphStep(operation.name, "fault", "derivative zero")),
-        "warning",
+        graph=picture(scene, operation.inputs[0], step),
+        severity="warning",
+        advice=reason.value,
     )
 
 
@@ -195,7 +229,7 @@ def _zeros_times_zeros(
                     (scene.code.site(value.maker), "multiplied here"),
                 ],
                 scene.tensors.facts(factors[0]),
-                detail=message("Start one of them from random values."),
+                advice=TWO_ZEROS,
                 severity="warning",
                 needs_origin=made[0] is None,
             )

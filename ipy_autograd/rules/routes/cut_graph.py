@@ -7,8 +7,9 @@ from collections.abc import Iterator
 
 from ipy_autograd.model.message import message
 from ipy_autograd.rules.candidate import Candidate, ChangesModel
-from ipy_autograd.rules.fault import Fault
+from ipy_autograd.rules.fault import Advice, Fault
 from ipy_autograd.rules.routes import tracking
+from ipy_autograd.rules.routes.cut_advice import FLAGGING_THE_LOSS
 from ipy_autograd.rules.routes.frozen import frozen_fault
 from ipy_autograd.rules.routes.hook_in_evaluation import hooked_activation
 from ipy_autograd.rules.routes.restoring import cut_fault
@@ -20,6 +21,17 @@ from ipy_autograd.trace.lost_routes import lost_routes, meant_to_train
 from ipy_autograd.trace.routes import ancestors, parents
 from ipy_autograd.trace.scene import Scene
 from ipy_autograd.trace.updates import optimizer_after
+
+NOTHING_TRACKED = Advice(
+    explanation=message("Autograd records only what is computed from a tensor that requires grad."),
+    options=(
+        message(
+            "Compute the loss from the tensors that are meant to train, and let those require grad "
+            "before the forward pass."
+        ),
+    ),
+    false_cure=FLAGGING_THE_LOSS,
+)
 
 
 def diagnose(scene: Scene) -> Fault | None:
@@ -95,6 +107,7 @@ def _nothing_tracked(scene: Scene, root: Value) -> Fault:
         scene.tensors.facts(root),
         _tied_to_the_graph(scene, scene.code.origin(root)) if is_constant else (),
         needs_origin=any(value.original.maker is None for value in sources),
+        advice=NOTHING_TRACKED,
     )
 
 
@@ -119,16 +132,15 @@ NO_GRAD_PATH = Kind(
     patterns=("of tensors does not require grad and does not have a grad_fn",),
     title="The loss is not connected to anything that requires grad",
     explanation=(
-        "The loss, or a value that goes into it, has no `grad_fn`. An operation cut "
-        "the graph (`.detach()`, `.item()`, NumPy, `torch.tensor(t)`, an integer cast, "
-        "`argmax`, a comparison), gradients were switched off, or every parameter is "
-        "frozen."
+        "The loss, or a term of it, has no `grad_fn`. An operation may have cut the graph "
+        "(`.detach()`, `.item()`, NumPy, `torch.tensor(t)`, an integer cast, `argmax`, a "
+        "comparison), gradients may have been off, or every parameter may be frozen."
     ),
     options=(
         "Keep the computation in floating-point torch operations from the parameters to the loss.",
         "Run the forward pass outside `no_grad`, with some parameter that requires grad.",
-        "Replace a discrete step by a soft one, by interpolation or by a straight-through "
-        "estimator.",
+        "If a step is discrete, replace it by a soft one, by interpolation or by a "
+        "straight-through estimator.",
     ),
     false_cure=(
         "`loss.requires_grad_()` makes the loss a new leaf: the error goes, and no "

@@ -26,6 +26,8 @@ def back_in_torch(scene: Scene, cut: Cut, site: Site) -> Iterator[Candidate]:
     if edits and called(site) == "item" and site.parent == site.statement:
         edits += [read.append(".item()") for read in _logged(scene, cut, site.statement)]
     title = message("Stay in torch, so that the graph is kept")
+    if cut.how == "rewrap":
+        title = message("Keep the graph, instead of making a new tensor")
     yield Candidate(title, [*edits, *flags_after(scene, cut)])
     yield Candidate(title, edits)
 

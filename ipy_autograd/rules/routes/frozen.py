@@ -13,6 +13,7 @@ from ipy_autograd.edits.set_argument import set_keyword
 from ipy_autograd.model.message import message
 from ipy_autograd.rules.candidate import Candidate, ChangesModel, Trains
 from ipy_autograd.rules.fault import Fault, listed, short
+from ipy_autograd.rules.routes.cut_advice import FROZEN
 from ipy_autograd.source.calls import argument, assigned, called, keyword, receiver, targets
 from ipy_autograd.source.site import Site
 from ipy_autograd.source.text import Edit
@@ -40,6 +41,7 @@ def frozen_fault(scene: Scene, weights: list[Value]) -> Fault | None:
         scene.tensors.facts(weights[0]),
         [*_flags_turned(scene, site), *(list(_thawed(scene, weights)) or _guessed(scene, weights))],
         needs_origin=traced is None,
+        advice=FROZEN,
     )
 
 

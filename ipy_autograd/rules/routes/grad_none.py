@@ -9,7 +9,7 @@ from dataclasses import replace
 from ipy_autograd.edits.move_statement import moved_after
 from ipy_autograd.model.message import message
 from ipy_autograd.rules.candidate import Candidate, ChangesModel, ErrorGone, MayChange
-from ipy_autograd.rules.fault import Fault, short
+from ipy_autograd.rules.fault import Advice, Fault, short
 from ipy_autograd.rules.routes import tracking
 from ipy_autograd.rules.routes.restoring import cut_fault
 from ipy_autograd.rules.rule import Example, Kind, Rule
@@ -20,6 +20,35 @@ from ipy_autograd.trace.events import Operation, Value
 from ipy_autograd.trace.lost_routes import lost_routes
 from ipy_autograd.trace.routes import ancestors, parents
 from ipy_autograd.trace.scene import Scene
+
+NOT_A_LEAF = Advice(
+    explanation=message("Gradients pass through a computed tensor, and only a leaf keeps one."),
+    options=(
+        message(
+            "If it is meant to be the leaf, call `.requires_grad_()` after the last operation."
+        ),
+        message("Otherwise call `.retain_grad()` on it before `backward()`."),
+    ),
+)
+CLEARED = Advice(
+    explanation=message("The backward pass gave it a gradient, which was then set back to None."),
+    options=(message("Read `.grad` before it is cleared."),),
+    false_cure=message("`set_to_none=False` stops the error, but the code then reads zeros."),
+)
+TOO_EARLY = Advice(
+    explanation=message("A leaf has no `.grad` until a backward pass has reached it."),
+    options=(message("Read `.grad` after `backward()`. To clear it, assign None."),),
+)
+UNREACHED = Advice(
+    explanation=message(
+        "A backward pass gives a `.grad` only to the leaves that require grad and that the loss "
+        "was computed from."
+    ),
+    options=(
+        message("If it is meant to train, let it require grad and take part in the loss."),
+        message("If it is not, skip the tensors whose `.grad` is None."),
+    ),
+)
 
 
 def diagnose(scene: Scene) -> Fault | None:
@@ -50,7 +79,7 @@ def diagnose(scene: Scene) -> Fault | None:
 
 
 def _fault(
-    scene: Scene, read: Operation, value: Value, template: str, culprit: Site | None
+    scene: Scene, read: Operation, value: Value, template: str, culprit: Site | None, advice: Advice
 ) -> Fault:
     """The template may name the tensor, `name`, and the culprit, `code`."""
     title = message(template, name=scene.tensors.name(value, read), code=short(culprit))
@@ -58,7 +87,8 @@ def _fault(
         (culprit if culprit != scene.code.site(read) else None, "caused here"),
         (scene.code.site(read), "read here"),
     ]
-    return Fault("grad-none", title, culprit, places, scene.tensors.facts(value, read))
+    facts = scene.tensors.facts(value, read)
+    return Fault("grad-none", title, culprit, places, facts, advice=advice)
 
 
 def _not_a_leaf(scene: Scene, read: Operation, value: Value) -> Fault:
@@ -69,7 +99,7 @@ def _not_a_leaf(scene: Scene, read: Operation, value: Value) -> Fault:
     template = "`{name}.grad` is None: it is not a leaf"
     if origin:
         template = "`{name}.grad` is None: it is the result of {code}, not a leaf"
-    fault = _fault(scene, read, value, template, origin)
+    fault = _fault(scene, read, value, template, origin, NOT_A_LEAF)
     return replace(fault, candidates=_keeping(scene, value), needs_origin=origin is None)
 
 
@@ -95,7 +125,7 @@ def _clearing(scene: Scene, value: Value, since: Operation) -> Operation | None:
 
 def _cleared(scene: Scene, read: Operation, value: Value, clearing: Operation) -> Fault:
     site = scene.code.site(clearing)
-    fault = _fault(scene, read, value, "`{name}.grad` is None: {code} cleared it", site)
+    fault = _fault(scene, read, value, "`{name}.grad` is None: {code} cleared it", site, CLEARED)
     candidates = [
         Candidate(
             message("Clear the gradients after they have been read"),
@@ -114,7 +144,7 @@ def _too_early(scene: Scene, read: Operation, site: Site, value: Value) -> Fault
     template = "`{name}.grad` is None: no backward has run yet"
     if is_older := value.original.maker is None:  # a cell that was not replayed may have run one
         template = "`{name}.grad` is None: no backward has run before it in this cell"
-    fault = replace(_fault(scene, read, value, template, site), needs_origin=is_older)
+    fault = replace(_fault(scene, read, value, template, site, TOO_EARLY), needs_origin=is_older)
     statement = site.statement
     is_clearing = isinstance(statement.node, ast.Expr) and called(statement.node.value) == "zero_"
     if is_clearing and receiver(site):
@@ -132,7 +162,7 @@ def _unreached(scene: Scene, read: Operation, site: Site, value: Value) -> Fault
     template = "`{name}.grad` is None: it does not require grad"
     if value.tracked:
         template = "`{name}.grad` is None: the loss does not depend on it"
-    fault = _fault(scene, read, value, template, site)
+    fault = _fault(scene, read, value, template, site, UNREACHED)
     owner = receiver(site)
     caveat = message(
         "`{name}` is left out, and still gets no gradient.", name=scene.tensors.name(value, read)

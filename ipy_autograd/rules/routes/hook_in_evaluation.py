@@ -6,11 +6,23 @@ import ast
 
 from ipy_autograd.model.message import message
 from ipy_autograd.rules.candidate import Candidate, ChangesModel
-from ipy_autograd.rules.fault import Fault, short
+from ipy_autograd.rules.fault import Advice, Fault, short
 from ipy_autograd.rules.rule import Example, Kind, Rule
 from ipy_autograd.source.calls import receiver
 from ipy_autograd.trace.events import Operation
 from ipy_autograd.trace.scene import Scene
+
+GRADIENTS_OFF = Advice(
+    explanation=message("No gradient will reach a tensor that was computed with gradients off."),
+    options=(message("Guard the call with `if tensor.requires_grad:`."),),
+)
+NOTHING_TRACKED = Advice(
+    explanation=message(
+        "Autograd records only what is computed from a tensor that requires grad, so no gradient "
+        "will reach this one."
+    ),
+    options=(message("Call `.requires_grad_()` on this tensor, or on the model's input."),),
+)
 
 
 def diagnose(scene: Scene) -> Fault | None:
@@ -30,6 +42,7 @@ def diagnose(scene: Scene) -> Fault | None:
         [(call, "hooked here"), (scene.code.stack(failed)[-1], "runs without gradients")],
         scene.tensors.facts(failed.inputs[0], failed),
         [Candidate(message("Hook only a tensor that requires grad"), [statement.replace(guarded)])],
+        advice=GRADIENTS_OFF,
     )
 
 
@@ -49,6 +62,7 @@ def hooked_activation(scene: Scene, failed: Operation) -> Fault | None:
         [(scene.code.origin(value), "computed here"), (call, "hooked here")],
         scene.tensors.facts(value, failed),
         [Candidate(title, [edit], ChangesModel(), caveat)],
+        advice=NOTHING_TRACKED,
     )
 
 
@@ -60,7 +74,7 @@ HOOK_UNTRACKED = Kind(
     ),
     title="A hook or `retain_grad()` was put on a tensor that does not require grad",
     explanation=(
-        "No gradient will ever reach this tensor. It comes from frozen layers, or was "
+        "No gradient will ever reach this tensor. It may come from frozen layers, or have been "
         "computed with gradients off."
     ),
     options=(

@@ -8,7 +8,7 @@ from dataclasses import replace
 from ipy_autograd.edits.set_argument import set_keyword
 from ipy_autograd.model.message import message
 from ipy_autograd.rules.candidate import Candidate, ChangesModel
-from ipy_autograd.rules.fault import Fault, short
+from ipy_autograd.rules.fault import Advice, Fault, short
 from ipy_autograd.rules.routes.restoring import cut_fault
 from ipy_autograd.rules.rule import Example, Kind, Rule
 from ipy_autograd.source.calls import arguments, called, keyword, receiver
@@ -18,6 +18,13 @@ from ipy_autograd.trace.cuts import CutFinder
 from ipy_autograd.trace.scene import Scene
 
 CURE = message("Make it a float tensor")
+ADVICE = Advice(
+    explanation=message("Gradients exist only for floating-point and complex values."),
+    options=(
+        message("If it is meant to get a gradient, make it a float tensor."),
+        message("If it is a mask, an index or a label, leave `requires_grad` off."),
+    ),
+)
 
 
 def diagnose(scene: Scene) -> Fault | None:
@@ -32,7 +39,9 @@ def diagnose(scene: Scene) -> Fault | None:
         title = message(
             "{code} makes an integer tensor, which cannot require grad", code=short(site)
         )
-        return Fault("integer-grad", title, site, candidates=[Candidate(CURE, edits)])
+        return Fault(
+            "integer-grad", title, site, candidates=[Candidate(CURE, edits)], advice=ADVICE
+        )
     facts = scene.tensors.facts(value, failed)
     if cut := next(iter(CutFinder(scene).behind(value)), None):
         if failed:
@@ -54,6 +63,7 @@ def diagnose(scene: Scene) -> Fault | None:
         facts,
         _candidates(site, casts, is_bool=dtype == "bool"),
         needs_origin=origin is None,
+        advice=ADVICE,
     )
 
 

@@ -9,8 +9,8 @@ from itertools import chain
 from ipy_autograd.edits.move_statement import moved_after, moved_before
 from ipy_autograd.model.message import message
 from ipy_autograd.rules.candidate import Candidate
-from ipy_autograd.rules.fault import Fault, short
-from ipy_autograd.rules.routes.unused_input import unused_inputs
+from ipy_autograd.rules.fault import Advice, Fault, short
+from ipy_autograd.rules.routes.unused_input import ALLOWING_UNUSED, unused_inputs
 from ipy_autograd.rules.rule import Example, Rule
 from ipy_autograd.source.calls import (
     argument,
@@ -28,6 +28,19 @@ from ipy_autograd.trace.routes import ancestors, parents
 from ipy_autograd.trace.scene import Scene
 
 RESHAPINGS = ("flatten", "view", "reshape", "squeeze", "unsqueeze")
+ADVICE = Advice(
+    explanation=message(
+        "The output was computed from the tensor that this one was made from, so no recorded "
+        "operation leads from this one to the output."
+    ),
+    options=(
+        message(
+            "Differentiate by the very tensor that went into the forward pass, and slice or "
+            "reshape the gradient afterwards."
+        ),
+    ),
+    false_cure=ALLOWING_UNUSED,
+)
 
 
 def diagnose(scene: Scene) -> Fault | None:
@@ -46,6 +59,7 @@ def diagnose(scene: Scene) -> Fault | None:
         [(piece, "made here"), (call, "asked for here")],
         scene.tensors.facts(value),
         chain(first_tries, _viewed_after(call, piece)),
+        advice=ADVICE,
     )
 
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from dataclasses import replace
 
 from torch import nn
 
 from ipy_autograd.edits.wrap_value import stored_detached
 from ipy_autograd.model.message import message
 from ipy_autograd.rules.candidate import Candidate, ChangesModel, Trains
-from ipy_autograd.rules.fault import Fault, short
+from ipy_autograd.rules.fault import Advice, Fault, short
 from ipy_autograd.rules.routes import tracking
 from ipy_autograd.rules.rule import Example, Kind, Rule
 from ipy_autograd.source.calls import assigned, called, fresh_name, reads_of, receiver, targets
@@ -20,6 +21,11 @@ from ipy_autograd.trace.meanings import callee
 from ipy_autograd.trace.routes import ancestors, depends_on_gradient
 from ipy_autograd.trace.scene import Scene
 from ipy_autograd.trace.traced_tensors import NAMING
+
+DEEP_COPIED = Advice(
+    explanation=message("Only leaves support `copy.deepcopy`."),
+    options=(message("Keep it detached, or copy the model's `state_dict()` into a new model."),),
+)
 
 
 def diagnose(scene: Scene) -> Fault | None:
@@ -78,6 +84,7 @@ def _copied(scene: Scene, failed: Operation, value: Value) -> Fault:
         scene.tensors.facts(value),
         candidates,
         needs_origin=value.maker is None,
+        advice=DEEP_COPIED,
     )
 
 
@@ -121,6 +128,9 @@ def _assigned_over(scene: Scene, statement: Site) -> Fault | None:
     if not isinstance(statement.node, ast.Assign):
         return None
     target = targets(statement)[0]
+    facts = scene.tensors.facts(scene.code.value_at(assigned(target)))
+    if facts and facts.name == target.text:  # that name still stands for the parameter
+        facts = replace(facts, name="the new value")
     return Fault(
         "parameter-assign",
         message(
@@ -129,7 +139,7 @@ def _assigned_over(scene: Scene, statement: Site) -> Fault | None:
             name=target.text,
         ),
         statement,
-        tensor=scene.tensors.facts(scene.code.value_at(assigned(target))),
+        tensor=facts,
         candidates=_keeping_the_parameter(scene, target, assigned(target)),
     )
 
@@ -174,7 +184,7 @@ def _flagged(scene: Scene, site: Site, value: Value) -> Fault:
     is_a_name = owner is not None and isinstance(owner.node, ast.Name)
     candidates = list(_without_the_flag(scene, owner, value)) if owner and is_a_name else []
     title = message(
-        "{code} sets a flag on a computed tensor, and only leaves have one", code=short(statement)
+        "{code} acts on a computed tensor, but works only on a leaf", code=short(statement)
     )
     places = [(scene.code.origin(value), "computed here")]
     return Fault(

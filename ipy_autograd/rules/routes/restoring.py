@@ -8,10 +8,11 @@ from dataclasses import replace
 
 from ipy_autograd.edits.set_argument import rename_call, set_keyword
 from ipy_autograd.edits.unwrap_call import unwrapped
-from ipy_autograd.model.message import message
-from ipy_autograd.model.report import GraphStep
+from ipy_autograd.model.message import Message, message
+from ipy_autograd.model.report import GraphStep, TensorFacts
 from ipy_autograd.rules.candidate import Candidate, ChangesModel, RestoresRoute
-from ipy_autograd.rules.fault import Fault, listed, short
+from ipy_autograd.rules.fault import Advice, Fault, listed, short
+from ipy_autograd.rules.routes.cut_advice import ADVICE, FLAGGING_THE_LOSS
 from ipy_autograd.rules.routes.detours import back_in_torch, flags_after
 from ipy_autograd.rules.routes.grad_mode import switch_of, with_gradients_on
 from ipy_autograd.rules.routes.hard_decisions import from_integers, from_positions, soft_scores
@@ -19,56 +20,79 @@ from ipy_autograd.source.calls import arguments, called, keyword, receiver, targ
 from ipy_autograd.source.site import Site
 from ipy_autograd.torch_compat import calls
 from ipy_autograd.trace.cuts import Cut
+from ipy_autograd.trace.events import Backward
 from ipy_autograd.trace.routes import picture
 from ipy_autograd.trace.scene import Scene
 
-REASONS = {
-    "stop": "It tells autograd to treat the value as a constant.",
-    "no_grad": "Nothing is recorded while gradients are off.",
-    "escape": "Python numbers and NumPy arrays carry no graph, even when wrapped in a tensor.",
-    "rewrap": "It copies the numbers into a new tensor that has no history.",
-    "integer": "Integers cannot carry gradients, and neither `.detach()` nor `torch.LongTensor` "
-    "brings them back.",
-    "choice": "It gives positions, which are integers and have no derivative.",
-    "comparison": "A comparison gives True or False, which has no derivative.",
-    "sample": "A plain draw is a constant to autograd; `rsample()` keeps the route.",
-    "grad": "Without `create_graph=True`, a derivative is a constant.",
-    "checkpoint": "A reentrant checkpoint builds a graph only if one of its inputs requires grad.",
-    "write": "The numbers are copied in without autograd's knowledge, so no gradient comes back.",
-    "function": "The custom Function gives an output that is not tracked.",
-}
 
-
-def cut_fault(scene: Scene, cut: Cut, lost: frozenset[int] = frozenset()) -> Fault:
-    site = _culprit(scene, cut)
-    names = [
-        scene.tensors.leaf_name(cut.leaves[key]) for key in cut.leaves if not lost or key in lost
-    ]
-    if not names:
-        title = message("{code} cuts the graph", code=short(site))
-    elif lost or scene.error:
-        title = message("{code} cuts {names} from the loss", code=short(site), names=listed(names))
-    else:
-        title = message("{code} cuts part of the loss off", code=short(site))
-    last = scene.trace.backwards[-1].operation if scene.trace.backwards else None
-    output = next(iter(cut.operation.outputs), None)
-    shown = next((cut.leaves[key] for key in lost), None)
+def cut_fault(
+    scene: Scene, cut: Cut, lost: frozenset[int] = frozenset(), backward: Backward | None = None
+) -> Fault:
+    """`lost` holds the leaves that have no other route. `backward` is the last, if not given."""
+    site, backward = _culprit(scene, cut), backward or next(reversed(scene.trace.backwards), None)
+    call = scene.code.site(backward.operation) if backward else None
     return Fault(
         "no-grad-path",
-        title,
+        _title(scene, cut, site, lost),
         site,
         [
             (site, "cut here"),
             (scene.code.site(cut.operation) if cut.how == "no_grad" else None, "not recorded"),
-            (scene.raised_at if scene.error else scene.code.site(last), "needed here"),
+            (scene.raised_at if scene.error else call, "needed here"),
         ],
-        scene.tensors.facts(output) if shown is None else scene.tensors.leaf_facts(shown),
+        _facts(scene, cut, lost),
         restoring(scene, cut),
-        detail=message(REASONS[cut.how]),
-        graph=picture(scene, cut.value, GraphStep(cut.operation.name, "fault", "cuts the graph")),
+        graph=picture(scene, cut.value, _step(cut, site), backward=backward),
         severity="error" if scene.error else "warning",
         needs_origin=site is None,
+        advice=_advice(scene, cut),
     )
+
+
+def _title(scene: Scene, cut: Cut, site: Site | None, lost: frozenset[int]) -> Message:
+    code = short(site)
+    if cut.how == "no_grad" and site is None:
+        return message("Gradients were off during the forward pass")
+    if cut.how == "no_grad" and not lost:  # the cut is only the first of the calls not recorded
+        return message("{code} turns gradients off on the way to the loss", code=code)
+    leaves = [leaf for key, leaf in cut.leaves.items() if not lost or key in lost]
+    if not leaves:
+        return message("{code} cuts the graph", code=code)
+    names = listed(map(scene.tensors.leaf_name, leaves))
+    if lost or scene.error:
+        return message("{code} cuts {names} from the loss", code=code, names=names)
+    return message("{code} cuts off part of the gradient of {names}", code=code, names=names)
+
+
+def _facts(scene: Scene, cut: Cut, lost: frozenset[int]) -> TensorFacts | None:
+    if lost:
+        return scene.tensors.leaf_facts(next(cut.leaves[key] for key in cut.leaves if key in lost))
+    output = next(iter(cut.operation.outputs), None)
+    if cut.operation.library:  # the user knows the result of the call, and not a step inside it
+        result = scene.code.value_at(scene.code.site(cut.operation))
+        output = result if result and not result.tracked else output
+    return scene.tensors.facts(output)
+
+
+def _step(cut: Cut, site: Site | None) -> GraphStep:
+    name = cut.operation.name.removeprefix("get_")
+    if cut.how == "no_grad":
+        return GraphStep(name, "fault", "not recorded")
+    if site and cut.how in ("sample", "checkpoint"):
+        name = called(site) or name
+    return GraphStep(name, "fault", "cuts the graph")
+
+
+def _advice(scene: Scene, cut: Cut) -> Advice:
+    advice = ADVICE[cut.how]
+    if advice.false_cure is None and _has_refused_a_loss(scene):
+        return replace(advice, false_cure=FLAGGING_THE_LOSS)
+    return advice
+
+
+def _has_refused_a_loss(scene: Scene) -> bool:
+    failed = scene.failed if scene.error else None
+    return scene.kind == "no-grad-path" and failed is not None and failed.name == "backward"
 
 
 def _culprit(scene: Scene, cut: Cut) -> Site | None:

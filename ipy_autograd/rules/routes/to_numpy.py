@@ -9,7 +9,7 @@ from dataclasses import replace
 from ipy_autograd.edits.wrap_value import detached
 from ipy_autograd.model.message import message
 from ipy_autograd.rules.candidate import Candidate, ChangesModel, ErrorGone, MayChange
-from ipy_autograd.rules.fault import Fault, short
+from ipy_autograd.rules.fault import Advice, Fault, short
 from ipy_autograd.rules.routes.detours import detour_edits
 from ipy_autograd.rules.routes.restoring import goal_of
 from ipy_autograd.rules.rule import Example, Kind, Rule
@@ -22,8 +22,19 @@ from ipy_autograd.trace.events import Operation
 from ipy_autograd.trace.lost_routes import cuts_of_losses, lost_routes
 from ipy_autograd.trace.scene import Scene
 
-IN_THE_LOSS = message(
-    "Its result goes into the loss, so detaching would stop that part from training."
+IN_THE_LOSS = Advice(
+    explanation=message("NumPy cannot record gradients, and this result goes into the loss."),
+    options=(message("Use the torch equivalent of the NumPy call."),),
+    false_cure=message(
+        "`.detach().numpy()` stops the error, and silently drops this part's gradient."
+    ),
+)
+OUTSIDE_THE_LOSS = Advice(
+    explanation=message("NumPy cannot record gradients, so torch refuses the conversion."),
+    options=(
+        message("If no gradient is wanted through it, use `.detach().cpu().numpy()`."),
+        message("If one is, use the torch equivalent of the NumPy call."),
+    ),
 )
 
 
@@ -41,7 +52,7 @@ def diagnose(scene: Scene) -> Fault | None:
     return Fault(
         "numpy",
         message(
-            "{code} hands `{name}` to NumPy while it is part of a graph",
+            "{code} hands `{name}` to NumPy while it requires grad",
             code=short(site),
             name=name,
         ),
@@ -49,7 +60,7 @@ def diagnose(scene: Scene) -> Fault | None:
         [(scene.code.origin(failed.inputs[0]), "computed here"), (site, "converted here")],
         scene.tensors.facts(failed.inputs[0], failed),
         _in_torch(lifted, cut) if cut else _detached(scene, failed, site, lifted),
-        detail=IN_THE_LOSS if cut else None,
+        advice=IN_THE_LOSS if cut else OUTSIDE_THE_LOSS,
         rivals=() if cut else _copied(scene, failed, site),
     )
 

@@ -9,7 +9,7 @@ from ipy_autograd.edits.move_statement import moved_before
 from ipy_autograd.edits.set_argument import drop_keyword, set_keyword
 from ipy_autograd.model.message import message
 from ipy_autograd.rules.candidate import Candidate, Goal, RestoresRoute, Trains
-from ipy_autograd.rules.fault import Fault, short
+from ipy_autograd.rules.fault import Advice, Fault, short
 from ipy_autograd.source.calls import assigned, called, calls_in, receiver, targets, writes_of
 from ipy_autograd.source.modes import grad_switch
 from ipy_autograd.source.site import Site
@@ -31,6 +31,21 @@ TAKE_THE_FLAG = (
     "full",
     "zeros_like",
     "randn_like",
+)
+UNTRACKED = Advice(
+    explanation=message(
+        "Autograd records only what is computed from tensors that already require grad."
+    ),
+    options=(message("Call `.requires_grad_()` on it before the forward pass."),),
+    false_cure=message("Setting the flag after the forward pass is too late."),
+)
+REBOUND = Advice(
+    explanation=message(
+        "The assignment puts a new tensor under the name, and leaves the leaf as it was."
+    ),
+    options=(
+        message("Change the leaf in place under `torch.no_grad()`, and then clear its gradient."),
+    ),
 )
 
 
@@ -64,6 +79,7 @@ def untracked_fault(scene: Scene, kind: str, value: Value) -> Fault:
         scene.tensors.facts(value),
         _tracked_from_the_start(name, origin, uses, late),
         needs_origin=origin is None,
+        advice=UNTRACKED,
     )
 
 
@@ -102,9 +118,7 @@ def rebound_update(scene: Scene, operation: Operation) -> Fault | None:
         [(statement, "replaced here"), (scene.raised_at, "needed here")],
         scene.tensors.facts(operation.outputs[0]),
         _updated([s for s in statement.block if s in updates]),
-        detail=message(
-            "An update must change the leaf itself, untracked, and then clear its gradient."
-        ),
+        advice=REBOUND,
     )
 
 

@@ -13,7 +13,7 @@ from ipy_autograd.edits.move_statement import moved_before
 from ipy_autograd.edits.set_argument import set_keyword
 from ipy_autograd.model.message import message
 from ipy_autograd.rules.candidate import Candidate, ChangesModel, MayChange
-from ipy_autograd.rules.fault import Fault
+from ipy_autograd.rules.fault import Advice, Fault
 from ipy_autograd.rules.routes import tracking
 from ipy_autograd.rules.routes.restoring import cut_fault
 from ipy_autograd.rules.rule import Example, Kind, Rule
@@ -24,6 +24,37 @@ from ipy_autograd.trace.events import Value
 from ipy_autograd.trace.meanings import callee, value_of
 from ipy_autograd.trace.routes import ancestors, parents
 from ipy_autograd.trace.scene import Scene
+
+ALLOWING_UNUSED = message("`allow_unused=True` stops the error, but returns None for the gradient.")
+COPY_UNUSED = Advice(
+    explanation=message("No recorded operation leads from the copy to the output."),
+    options=(message("Make the copy first, and run the forward pass on it."),),
+    false_cure=ALLOWING_UNUSED,
+)
+MODEL_COPIED = Advice(
+    explanation=message(
+        "`copy.deepcopy` makes new leaves, with no route back to the original weights."
+    ),
+    options=(
+        message("Differentiate by the copy's weights."),
+        message(
+            "For gradients that reach the original, compute the new weights from it, and run the "
+            "model on them with `torch.func.functional_call`."
+        ),
+    ),
+    false_cure=ALLOWING_UNUSED,
+)
+UNUSED = Advice(
+    explanation=message("No recorded operation leads from this input to the output."),
+    options=(
+        message("If it is meant to be used, see that this very tensor goes into the forward pass."),
+        message("If it is not, leave it out or pass `materialize_grads=True`."),
+    ),
+)
+FROZEN = Advice(
+    explanation=message("`autograd.grad` differentiates only by tensors that require grad."),
+    options=(message("Leave it out, or let it require grad before the forward pass."),),
+)
 
 
 def unused_inputs(scene: Scene) -> list[Value]:
@@ -62,7 +93,8 @@ def diagnose(scene: Scene) -> Fault | None:
         title = message("The output does not depend on `{name}`", name=name)
     others_are_used = len(unused) < len(_asked_about(scene))
     candidates = _leaving_it_out(scene, call, value) if others_are_used else ()
-    return Fault(scene.kind, title, call, (), scene.tensors.facts(value), candidates)
+    advice = UNUSED if value.tracked else FROZEN
+    return Fault(scene.kind, title, call, (), scene.tensors.facts(value), candidates, advice=advice)
 
 
 def _cuts(scene: Scene, graph: Iterable[Value]) -> Iterator[Cut]:
@@ -89,7 +121,8 @@ def _copy_never_used(
     )
     title = message("`{name}` is a copy, and the forward pass used the original", name=name)
     places = [(origin, "copied here"), (call, "asked for here")]
-    return Fault("unused-input", title, origin, places, scene.tensors.facts(value), [candidate])
+    facts = scene.tensors.facts(value)
+    return Fault("unused-input", title, origin, places, facts, [candidate], advice=COPY_UNUSED)
 
 
 def _model_copied(scene: Scene, value: Value, graph: Iterable[Value]) -> Fault | None:
@@ -115,7 +148,9 @@ def _model_copied(scene: Scene, value: Value, graph: Iterable[Value]) -> Fault |
         )
         places = [(copying, "copied here"), (call, "asked for here")]
         facts = scene.tensors.facts(value)
-        return Fault("unused-input", title, copying, places, facts, [candidate])
+        return Fault(
+            "unused-input", title, copying, places, facts, [candidate], advice=MODEL_COPIED
+        )
     return None
 
 

@@ -11,7 +11,7 @@ from torch.nn import Parameter
 
 from ipy_autograd.model.message import message
 from ipy_autograd.rules.candidate import Candidate, ChangesModel
-from ipy_autograd.rules.fault import Fault, short
+from ipy_autograd.rules.fault import Advice, Fault, short
 from ipy_autograd.rules.rule import Example, Rule
 from ipy_autograd.source.calls import called, receiver
 from ipy_autograd.source.site import Site
@@ -22,6 +22,16 @@ from ipy_autograd.trace.scene import Scene
 from ipy_autograd.trace.terms import terms_of
 
 LEAST_ROUNDS = 2
+WIPED = Advice(
+    explanation=message("The step then applies only the gradients of the later loss."),
+    options=(message("Clear the gradients once, before the first backward of the step."),),
+)
+CROSSED = Advice(
+    explanation=message(
+        "The weights of the optimizer that is cleared get gradients, but never step."
+    ),
+    options=(message("Call `zero_grad()` and `step()` on the same optimizer."),),
+)
 
 
 def audit(scene: Scene) -> Iterator[Fault]:
@@ -70,7 +80,7 @@ def _wiped_fault(scene: Scene, backward: Backward, clearing: Operation) -> Fault
         call=short(call),
     )
     places = [(call, "computed here"), (clear, "cleared here")]
-    return Fault("cleared-grad", title, clear, places, severity="warning")
+    return Fault("cleared-grad", title, clear, places, severity="warning", advice=WIPED)
 
 
 def _other_optimizer(
@@ -95,6 +105,7 @@ def _other_optimizer(
             [(clear, "cleared here"), (stepping, "steps here")],
             candidates=[Candidate(fix, [other.replace(owner.text)], ChangesModel())],
             severity="warning",
+            advice=CROSSED,
         )
 
 

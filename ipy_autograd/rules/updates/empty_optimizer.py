@@ -11,13 +11,31 @@ from torch import nn
 from ipy_autograd.edits.wrap_value import registered
 from ipy_autograd.model.message import Message, message
 from ipy_autograd.rules.candidate import Candidate, Trains
-from ipy_autograd.rules.fault import Fault, short
+from ipy_autograd.rules.fault import Advice, Fault, short
 from ipy_autograd.rules.rule import Example, Kind, Rule
 from ipy_autograd.source.calls import argument, called, receiver
 from ipy_autograd.source.site import Site
 from ipy_autograd.source.text import Edit
 from ipy_autograd.trace.names import attributes
 from ipy_autograd.trace.scene import Scene
+
+ONE_TENSOR = Advice(
+    explanation=message(
+        "An optimizer's first argument is a list of tensors or of parameter groups."
+    ),
+    options=(message("Write `[tensor]`."),),
+    false_cure=message("`list(tensor)` splits the tensor into rows, which are not leaves."),
+)
+HIDDEN = Advice(
+    explanation=message("`parameters()` does not look inside a plain list or dict."),
+    options=(
+        message("Use `nn.ModuleList`, `nn.ModuleDict`, `nn.ParameterList` or `nn.ParameterDict`."),
+    ),
+)
+USED_UP = Advice(
+    explanation=message("It is an iterator, which is empty the second time."),
+    options=(message("Keep a list of the parameters, or ask for them afresh."),),
+)
 
 
 def diagnose(scene: Scene) -> Fault | None:
@@ -28,15 +46,14 @@ def diagnose(scene: Scene) -> Fault | None:
     if scene.kind == "bare-parameter":
         title = message("{code} is one tensor, and an optimizer takes a list", code=short(given))
         fix = Candidate(message("Put it in a list"), [given.replace(f"[{given.text}]")])
-        return replace(_fault(title, call, call, fix), kind=scene.kind)
+        return replace(_fault(title, call, call, fix, ONE_TENSOR), kind=scene.kind)
     for hidden, edit in _unregistered(scene, given):
         title = message(
             "{code} is a plain container, which hides its weights from the module",
             code=short(hidden),
         )
-        return _fault(
-            title, hidden, call, Candidate(message("Register the layers"), [edit], Trains())
-        )
+        fix = Candidate(message("Register the layers"), [edit], Trains())
+        return _fault(title, hidden, call, fix, HIDDEN)
     for source in list(scene.flow.feeding(given))[1:]:
         is_lazy = isinstance(source.node, ast.GeneratorExp) or called(source) in (
             "parameters",
@@ -49,12 +66,13 @@ def diagnose(scene: Scene) -> Fault | None:
                 code=short(source),
             )
             fix = Candidate(message("Keep a list"), [source.replace(text)], Trains())
-            return _fault(title, source, call, fix)
+            return _fault(title, source, call, fix, USED_UP)
     return Fault(scene.kind, message("{code} holds no parameters", code=short(given)), call)
 
 
-def _fault(title: Message, culprit: Site, call: Site, fix: Candidate) -> Fault:
-    return Fault("empty-optimizer", title, culprit, [(call, "handed over here")], candidates=[fix])
+def _fault(title: Message, culprit: Site, call: Site, fix: Candidate, advice: Advice) -> Fault:
+    places = [(call, "handed over here")]
+    return Fault("empty-optimizer", title, culprit, places, candidates=[fix], advice=advice)
 
 
 def _unregistered(scene: Scene, given: Site) -> Iterator[tuple[Site, Edit]]:

@@ -7,10 +7,11 @@ from collections.abc import Iterator, Mapping
 from torch import Tensor, nn
 
 from ipy_autograd.edits.wrap_value import registered
-from ipy_autograd.model.message import Message, message, sentences
+from ipy_autograd.model.message import Message, message
 from ipy_autograd.rules.candidate import Candidate, Trains
-from ipy_autograd.rules.fault import Fault, listed
+from ipy_autograd.rules.fault import Advice, Fault, listed
 from ipy_autograd.rules.rule import Example, Kind, Rule
+from ipy_autograd.rules.updates.empty_optimizer import HIDDEN
 from ipy_autograd.rules.updates.optimizer_repairs import (
     construction,
     owners_of,
@@ -33,6 +34,13 @@ from ipy_autograd.trace.scene import Scene
 from ipy_autograd.trace.updates import left_out, updates
 
 DISCARDED = message("The optimizer still holds weights that the model no longer uses.")
+LEFT_OUT = Advice(
+    explanation=message("An optimizer updates only the tensors that it was given."),
+    options=(
+        message("Build the optimizer once the model is complete, or call `add_param_group`."),
+        message("If the weights are meant to stay fixed, call `.requires_grad_(False)` on them."),
+    ),
+)
 
 
 def audit(scene: Scene) -> Iterator[Fault]:
@@ -58,9 +66,9 @@ def audit(scene: Scene) -> Iterator[Fault]:
     if container:
         repairs = iter([Candidate(message("Register the layers"), [container[1]], Trains())])
     if roots and (purpose := _purpose(scene, orphans, roots, made)):
-        title = message("{names} get gradients that no optimizer uses", names=listed(orphans))
-        detail = sentences(purpose, message("Freezing them would save the work."))
-        yield Fault("not-optimized", title, made, detail=detail, severity="note")
+        title = message("No optimizer uses the gradients of {names}", names=listed(orphans))
+        advice = Advice(explanation=message("Freezing them would save the work."))
+        yield Fault("not-optimized", title, made, detail=purpose, severity="note", advice=advice)
         return
     yield Fault(
         "not-optimized",
@@ -77,6 +85,7 @@ def audit(scene: Scene) -> Iterator[Fault]:
         repairs,
         DISCARDED if discarded else None,
         severity="warning",
+        advice=HIDDEN if container else LEFT_OUT,
     )
 
 

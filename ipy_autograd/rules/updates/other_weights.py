@@ -5,7 +5,7 @@ from __future__ import annotations
 from torch import Tensor, nn
 
 from ipy_autograd.model.message import message
-from ipy_autograd.rules.fault import Fault
+from ipy_autograd.rules.fault import Advice, Fault
 from ipy_autograd.rules.updates.optimizer_repairs import (
     construction,
     last_change,
@@ -21,6 +21,13 @@ from ipy_autograd.trace.kept_values import has_graph
 from ipy_autograd.trace.routes import own_backwards
 from ipy_autograd.trace.scene import Scene
 from ipy_autograd.trace.updates import is_in_eval_mode
+
+ADVICE = Advice(
+    explanation=message(
+        "An optimizer updates only the tensors that it was given, so this step changes nothing."
+    ),
+    options=(message("Step an optimizer that was built from the model that is being trained."),),
+)
 
 
 def holds_other_weights(scene: Scene) -> Fault | None:
@@ -82,6 +89,7 @@ def _idle_fault(scene: Scene, step: Step, site: Site, fed: list[Tensor]) -> Faul
         repairs_for(scene, orphans, made, bool(remade)) if orphans else (),
         detail,
         severity="warning",
+        advice=ADVICE,
     )
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from ipy_autograd.edits.move_statement import moved_after, moved_before
 from ipy_autograd.model.message import message
 from ipy_autograd.rules.candidate import Candidate, UsesGradients
-from ipy_autograd.rules.fault import Fault, short
+from ipy_autograd.rules.fault import Advice, Fault, short
 from ipy_autograd.rules.rule import Example, Kind, Rule
 from ipy_autograd.source.calls import arguments, calls_in, receiver
 from ipy_autograd.source.site import Site
@@ -17,6 +17,24 @@ from ipy_autograd.trace.events import Backward, Step
 from ipy_autograd.trace.scene import Scene
 from ipy_autograd.trace.sharing import beside
 from ipy_autograd.trace.updates import backwards_per_step, is_gradient_read, timeline, updates
+
+LEFT_OVER = Advice(
+    explanation=message(
+        "`backward()` adds to `.grad`, and nothing cleared it between the two passes."
+    ),
+    options=(
+        message("Clear the gradients after each step, or before the step's first `backward()`."),
+    ),
+)
+CLEARED = Advice(
+    explanation=message(
+        "The gradients of this backward pass were cleared before any step used them."
+    ),
+    options=(
+        message("Keep the order `zero_grad()`, then each `backward()` of the step, then `step()`."),
+    ),
+    false_cure=message("Never clearing them makes the gradients pile up across steps."),
+)
 
 
 def audit(scene: Scene) -> Iterator[Fault]:
@@ -103,6 +121,7 @@ def _stale(scene: Scene, step: Step, backward: Backward, old: Backward, key: int
             for e in _clearing(scene, step, backward)
         ),
         severity="warning",
+        advice=LEFT_OVER,
     )
 
 
@@ -171,6 +190,7 @@ def _cleared(scene: Scene, step: Step, backward: Backward) -> Fault:
         [(call, "computed here"), (clear, "cleared here"), (site, "needed here")],
         candidates=[Candidate(message(t), edits, UsesGradients()) for t, edits in options.items()],
         severity="warning",
+        advice=CLEARED,
     )
 
 

@@ -5,8 +5,10 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from ipy_autograd.model.message import message, sentences
-from ipy_autograd.rules.fault import Fault, listed, short
+from ipy_autograd.rules.fault import Fault, general_advice, listed, short
 from ipy_autograd.rules.rule import Example, Kind, Rule
 from ipy_autograd.source.site import Site
 from ipy_autograd.torch_compat.calls import LAYERS, SCALINGS, is_loss
@@ -19,6 +21,7 @@ from ipy_autograd.trace.updates import is_in_eval_mode, left_out, stepped_since
 
 CLEARED = message("Their own optimizer steps only after these gradients have been cleared.")
 NOT_STEPPED = message("No optimizer steps on them here.")
+ONLY_THE_VALUE = message("So the term changes the value of the loss, but not the update.")
 
 
 def is_stray(scene: Scene, backward: Backward, term: Value, live: set[Value]) -> bool:
@@ -109,6 +112,7 @@ def stray_fault(scene: Scene, backward: Backward, term: Value, total: Value, ste
             CLEARED if is_cleared else NOT_STEPPED,
         ),
         severity="warning",
+        advice=replace(general_advice("stray-term"), explanation=ONLY_THE_VALUE),
     )
 
 

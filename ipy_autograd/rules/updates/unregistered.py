@@ -10,7 +10,7 @@ from torch import nn
 from ipy_autograd.edits.wrap_value import stored_on_self
 from ipy_autograd.model.message import Message, message
 from ipy_autograd.rules.candidate import Candidate, Trains
-from ipy_autograd.rules.fault import Fault, short
+from ipy_autograd.rules.fault import Advice, Fault, short
 from ipy_autograd.rules.rule import Example, Rule
 from ipy_autograd.source.calls import called, calls_in
 from ipy_autograd.source.site import Site
@@ -20,6 +20,15 @@ from ipy_autograd.trace.names import evaluate
 from ipy_autograd.trace.routes import ancestors, own_backwards
 from ipy_autograd.trace.scene import Scene
 from ipy_autograd.trace.updates import left_out
+
+NOT_A_PARAMETER = Advice(
+    explanation=message("`parameters()` lists only the attributes that are an `nn.Parameter`."),
+    options=(message("Wrap the finished tensor in `nn.Parameter`."),),
+)
+MADE_IN_FORWARD = Advice(
+    explanation=message("Each pass starts from fresh weights, which no optimizer holds."),
+    options=(message("Make them once, in `__init__`, before the optimizer is built."),),
+)
 
 
 def audit(scene: Scene) -> Iterator[Fault]:
@@ -51,7 +60,10 @@ def _fault(scene: Scene, leaf: Value) -> Fault | None:
     title = message(
         "{code} makes new weights in every forward pass, which never train", code=short(made)
     )
-    return Fault("not-optimized", title, made, tensor=scene.tensors.facts(leaf), severity="warning")
+    facts = scene.tensors.facts(leaf)
+    return Fault(
+        "not-optimized", title, made, tensor=facts, severity="warning", advice=MADE_IN_FORWARD
+    )
 
 
 def _computed_from_parameter(scene: Scene, leaf: Value, statement: Site) -> Fault | None:
@@ -69,7 +81,16 @@ def _computed_from_parameter(scene: Scene, leaf: Value, statement: Site) -> Faul
 
 def _not_a_parameter(scene: Scene, leaf: Value, title: Message, made: Site) -> Fault:
     facts, candidate = scene.tensors.facts(leaf), _as_parameter(made)
-    return Fault("not-optimized", title, made, (), facts, [candidate], severity="warning")
+    return Fault(
+        "not-optimized",
+        title,
+        made,
+        (),
+        facts,
+        [candidate],
+        severity="warning",
+        advice=NOT_A_PARAMETER,
+    )
 
 
 def _is_in_constructor(site: Site) -> bool:

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from ipy_autograd.model.message import Message, message, sentences
-from ipy_autograd.rules.fault import Fault, short
+from ipy_autograd.rules.fault import Advice, Fault, short
+from ipy_autograd.rules.routes.cut_advice import ADVICE
 from ipy_autograd.rules.routes.restoring import cut_fault
 from ipy_autograd.rules.rule import Example, Rule
 from ipy_autograd.rules.updates.stray_term import is_stray, stray_fault
@@ -36,10 +37,16 @@ from ipy_autograd.trace.updates import (
 
 STOPS = ("stop", "no_grad", "escape", "rewrap")
 CLEARED = message(
-    "It reaches only other weights, and no step uses the gradients that it gives them."
+    "The term reaches only other weights, and no step uses the gradients that it gives them."
 )
-CONSTANT = message("The network that it then passes through is frozen, so the term is a constant.")
+CONSTANT = message(
+    "The network that the value then passes through is frozen, so the term is a constant."
+)
 DETACHED = message("Nothing else that goes into the term has a graph, so the term is a constant.")
+OTHER_WEIGHTS = Advice(
+    explanation=message("It reaches only other weights, so this step changes nothing."),
+    options=(message("Keep the graph from the weights that step to this loss."),),
+)
 
 
 def audit(scene: Scene) -> Iterator[Fault]:
@@ -91,8 +98,8 @@ def _past_the_trace(scene: Scene, known: set[tuple[Point, ...]]) -> Iterator[Fau
             message("The loss reaches none of the weights that {code} updates", code=short(site)),
             stop or calls[0],
             [(stop, "may be cut here"), (calls[0], "needed here"), (site, "steps here")],
-            detail=CLEARED,
             severity="warning",
+            advice=OTHER_WEIGHTS,
         )
 
 
@@ -143,12 +150,13 @@ def _at_fault(cuts: Iterable[Cut], held: set[int]) -> Cut | None:
 
 
 def _fault(scene: Scene, cut: Cut, backward: Backward, steps: list[Step], detail: Message) -> Fault:
-    fault = cut_fault(scene, cut)
+    fault = cut_fault(scene, cut, backward=backward)
     step = next(step for step in steps if not step.held.isdisjoint(cut.leaves))
     site = scene.code.site(step.operation)
     title = message(
-        "{code} cuts a term of the loss off from the weights that step on it",
+        "{code} cuts a term of the loss off from the weights that {step} updates",
         code=short(fault.culprit),
+        step=short(site),
     )
     places = [
         *fault.places[:2],
@@ -156,7 +164,9 @@ def _fault(scene: Scene, cut: Cut, backward: Backward, steps: list[Step], detail
         (scene.code.site(backward.operation), "needed here"),
         (site, "steps here"),
     ]
-    return replace(fault, title=title, places=places, detail=sentences(fault.detail, detail))
+    advice = ADVICE[cut.how]
+    advice = replace(advice, explanation=sentences(advice.explanation, detail))
+    return replace(fault, title=title, places=places, advice=advice)
 
 
 RULE = Rule(

@@ -11,7 +11,7 @@ from ipy_autograd.edits.unwrap_call import unwrapped
 from ipy_autograd.model.message import message
 from ipy_autograd.model.report import GraphStep
 from ipy_autograd.rules.candidate import Candidate, MayChange, RestoresRoute, UsesGradients
-from ipy_autograd.rules.fault import Fault, short
+from ipy_autograd.rules.fault import Advice, Fault, short
 from ipy_autograd.rules.rule import Example, Kind, Rule
 from ipy_autograd.rules.writes.cures import aliases_of, cloned_at, write_site
 from ipy_autograd.source.calls import (
@@ -32,6 +32,21 @@ from ipy_autograd.trace.routes import picture
 from ipy_autograd.trace.scene import Scene
 
 WRAPPING = ("from_numpy", "as_tensor")
+WRITE_LATER = message("Write to a copy, or make the write after `backward()`.")
+THROUGH_DATA = Advice(
+    explanation=message(
+        "Autograd does not notice a write through `.data`, so the backward pass uses the new "
+        "values and gives wrong gradients."
+    ),
+    options=(WRITE_LATER,),
+)
+THROUGH_NUMPY = Advice(
+    explanation=message(
+        "The array and the tensor share their memory. Autograd does not notice a write to the "
+        "array, so the backward pass uses the new values and gives wrong gradients."
+    ),
+    options=(WRITE_LATER,),
+)
 
 
 def audit(scene: Scene) -> Iterator[Fault]:
@@ -79,8 +94,17 @@ def _fault(scene: Scene, saved: Saved, value: Value, writer: Operation | None) -
         _candidates(scene, saver, value, write, aliases),
         graph=picture(scene, value, *steps),
         severity="warning",
+        advice=_advice(aliases),
         needs_origin=culprit is None or bool(writer and writer.written[0].original.maker is None),
     )
+
+
+def _advice(aliases: list[Site]) -> Advice | None:
+    """Returns None unless all the aliases are of one sort."""
+    is_data = {getattr(alias.node, "attr", "") == "data" for alias in aliases}
+    if len(is_data) != 1:
+        return None
+    return THROUGH_DATA if is_data.pop() else THROUGH_NUMPY
 
 
 def _array_write(scene: Scene, aliases: list[Site]) -> Site | None:

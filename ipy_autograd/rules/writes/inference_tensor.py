@@ -73,10 +73,7 @@ INFERENCE_TENSOR = Kind(
         "Make the tensor under `torch.no_grad()` instead.",
         "Or `.clone()` it outside inference mode.",
     ),
-    false_cure=(
-        "`.detach()` returns another inference tensor, and so does `.clone()` inside the "
-        "inference block."
-    ),
+    false_cure="`.detach()` returns another inference tensor.",
 )
 
 RULE = Rule(

@@ -17,7 +17,7 @@ from ipy_autograd.edits.out_of_place.writes import target_of
 from ipy_autograd.model.message import message
 from ipy_autograd.model.report import GraphStep
 from ipy_autograd.rules.candidate import Candidate, ChangesModel, MayChange, Unflags
-from ipy_autograd.rules.fault import Fault, short
+from ipy_autograd.rules.fault import Advice, Fault, short
 from ipy_autograd.rules.rule import Example, Kind, Rule
 from ipy_autograd.rules.writes import cures
 from ipy_autograd.rules.writes.write_role import Role, constant_origin, is_trained, role_of
@@ -32,6 +32,40 @@ UNTRACKED = {
     Role.UPDATE: message("Do the update under `torch.no_grad()`"),
     Role.INITIALISATION: message("Do the initialisation under `torch.no_grad()`"),
 }
+REFUSALS = {
+    "leaf-inplace": message(
+        "Gradients are taken with respect to a leaf's values, so autograd will not record a write "
+        "to a leaf or to a view of one."
+    ),
+    "out-arg": message(
+        "Autograd cannot record an operation that writes its result through `out=`."
+    ),
+}
+UNDER_NO_GRAD = message("Make the write under `with torch.no_grad():`.")
+NEW_TENSOR = message("Build a new tensor, and go on with that.")
+ADVICE = {
+    Role.UPDATE: Advice(
+        explanation=message("This write looks like an update, which needs no gradient."),
+        options=(UNDER_NO_GRAD,),
+    ),
+    Role.INITIALISATION: Advice(
+        explanation=message("This write looks like an initialisation, which needs no gradient."),
+        options=(UNDER_NO_GRAD,),
+    ),
+    Role.FORWARD: Advice(
+        explanation=message("This write looks like part of the forward pass."),
+        options=(NEW_TENSOR,),
+        false_cure=message(
+            "`.data` or `no_grad` silences the error, but hides the write from the gradient."
+        ),
+    ),
+}
+TO_A_WEIGHT = Advice(
+    options=(
+        message("If the change is for this pass alone, build a new tensor and go on with that."),
+        message("If the weight is meant to change for good, write under `with torch.no_grad():`."),
+    ),
+)
 
 
 def diagnose(scene: Scene) -> Fault | None:
@@ -44,8 +78,9 @@ def diagnose(scene: Scene) -> Fault | None:
     leaf = root or _leaf_sharing(scene, target) or target
     name, flags = scene.tensors.name(leaf, operation), cures.inplace_flags(scene, operation)
     role = role_of(scene, operation, write, leaf)
+    culprit = flags[0] if flags else write
     title = message(
-        "{code} writes into `{name}`, a leaf that requires grad", code=short(write), name=name
+        "{code} writes into `{name}`, a leaf that requires grad", code=short(culprit), name=name
     )
     if scene.kind == "out-arg":
         title = message("{code} is given `out=` while autograd is tracking", code=short(write))
@@ -56,11 +91,16 @@ def diagnose(scene: Scene) -> Fault | None:
     return Fault(
         scene.kind,
         title,
-        flags[0] if flags else write,
-        [(scene.code.origin(leaf), "made here"), (write, "written here")],
+        culprit,
+        [
+            (scene.code.origin(leaf), "made here"),
+            (write, "written here"),
+            (flags[0] if flags else None, "works in place"),
+        ],
         scene.tensors.facts(target, operation),
         candidates,
-        detail=role.value,
+        detail=REFUSALS[scene.kind],
+        advice=TO_A_WEIGHT if role is Role.FORWARD and leaf.is_parameter else ADVICE[role],
         graph=picture(scene, target, GraphStep(operation.name, "fault", "writes in place")),
         untracked=frozenset(site.text for site in untracked),
         needs_origin=not untracked and leaf.original.maker is None and not leaf.is_parameter,

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from ipy_autograd.model.message import message
 from ipy_autograd.rules.candidate import Candidate
-from ipy_autograd.rules.fault import Fault, short
+from ipy_autograd.rules.fault import Advice, Fault, short
 from ipy_autograd.rules.rule import Example, Kind, Rule
 from ipy_autograd.rules.writes import cures
 from ipy_autograd.source.site import Site
@@ -18,6 +18,30 @@ from ipy_autograd.trace.events import Operation, Value
 from ipy_autograd.trace.scene import Scene
 
 PLAIN_STRIDES = ".clone(memory_format=torch.contiguous_format)"
+EXPANDED = Advice(
+    explanation=message(
+        "An expanded tensor repeats its elements without copying them, so a write to one would "
+        "change the others too."
+    ),
+    options=(message("Use `repeat`, or `.clone()` the tensor before writing to it."),),
+)
+SHIFTED = Advice(
+    explanation=message(
+        "The source and the destination are views of the same memory, so the result would depend "
+        "on the order of the writes."
+    ),
+    options=(message("Give the write a `.clone()` of its source."),),
+)
+ODD_STRIDES = Advice(
+    explanation=message(
+        "The tensor is copied onto itself. A dimension of size 1 has an odd stride, so torch takes "
+        "the two for different views that overlap."
+    ),
+    options=(
+        message("Give it plain strides with `.clone(memory_format=torch.contiguous_format)`."),
+    ),
+    false_cure=message("`.contiguous()` keeps the odd strides, and the error stays."),
+)
 
 
 def diagnose(scene: Scene) -> Fault | None:
@@ -41,7 +65,7 @@ def diagnose(scene: Scene) -> Fault | None:
         title = message(
             "{code} writes into `{name}`, whose elements share memory", code=short(write), name=name
         )
-        candidates = _expanded(scene, writer, write, made)
+        candidates, advice = _expanded(scene, writer, write, made), EXPANDED
     else:
         title = message(
             "{code} writes into `{name}`, from memory that overlaps it",
@@ -49,6 +73,7 @@ def diagnose(scene: Scene) -> Fault | None:
             name=name,
         )
         candidates = _self_copy(scene, writer, source, made)
+        advice = ODD_STRIDES if odd else SHIFTED
     return Fault(
         "overlap",
         title,
@@ -57,6 +82,7 @@ def diagnose(scene: Scene) -> Fault | None:
         facts,
         candidates,
         needs_origin=made is None and (expanded or odd),
+        advice=advice,
     )
 
 
@@ -121,8 +147,8 @@ OVERLAP = Kind(
         "`.clone(memory_format=torch.contiguous_format)`.",
     ),
     false_cure=(
-        "For a transposed buffer with a dimension of size 1, `.contiguous()` and a plain "
-        "`.clone()` both keep the odd strides, and the error stays."
+        "For a transposed buffer with a dimension of size 1, `.contiguous()` keeps the odd "
+        "strides, and the error stays."
     ),
     at_raise=True,
 )

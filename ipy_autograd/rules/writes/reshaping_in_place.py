@@ -7,12 +7,20 @@ import ast
 from ipy_autograd.edits.set_argument import rename_call
 from ipy_autograd.model.message import message
 from ipy_autograd.rules.candidate import Candidate, ChangesModel, ErrorGone
-from ipy_autograd.rules.fault import Fault, short
+from ipy_autograd.rules.fault import Advice, Fault, short
 from ipy_autograd.rules.rule import Example, Kind, Rule
 from ipy_autograd.source.calls import called, receiver, targets
 from ipy_autograd.trace.scene import Scene
 
 OUT_OF_PLACE = {"detach_": "detach", "resize_": "reshape", "resize_as_": "reshape_as"}
+OF_A_VIEW = Advice(
+    explanation=message("It is a view, and a view cannot leave its base's graph in place."),
+    options=(message("Use the out-of-place form: `x = x.detach()`."),),
+)
+OF_A_SIZE = Advice(
+    explanation=message("Autograd cannot record a change to the size of a tensor."),
+    options=(message("Use `reshape`, a slice or `torch.nn.functional.pad`, and keep the result."),),
+)
 
 
 def diagnose(scene: Scene) -> Fault | None:
@@ -34,9 +42,9 @@ def diagnose(scene: Scene) -> Fault | None:
         caveat,
     )
     title = message("{code} cannot be done in place on `{name}`", code=short(site), name=owner.text)
-    return Fault(
-        scene.kind, title, site, (), scene.tensors.facts(failed.inputs[0], failed), [candidate]
-    )
+    facts = scene.tensors.facts(failed.inputs[0], failed)
+    advice = OF_A_VIEW if scene.kind == "detach-inplace" else OF_A_SIZE
+    return Fault(scene.kind, title, site, (), facts, [candidate], advice=advice)
 
 
 DETACH_INPLACE = Kind(

@@ -14,6 +14,7 @@ from ipy_autograd.rules.candidate import Candidate, ChangesModel, ErrorGone, May
 from ipy_autograd.rules.fault import Fault, short
 from ipy_autograd.rules.rule import Example, Kind, Rule
 from ipy_autograd.rules.writes import cures
+from ipy_autograd.rules.writes.saved_advice import advice_on, why_saved
 from ipy_autograd.source.calls import reads_of, root_name, writes_of
 from ipy_autograd.source.site import Site
 from ipy_autograd.torch_compat.calls import MASKED_WRITES, SINGULAR, STOPS
@@ -21,7 +22,6 @@ from ipy_autograd.trace.events import Operation, Saved, Value
 from ipy_autograd.trace.routes import ancestors, parents, picture
 from ipy_autograd.trace.scene import Scene
 from ipy_autograd.trace.sharing import beside
-from ipy_autograd.trace.traced_tensors import UNNAMED
 
 
 def overwrite(scene: Scene) -> tuple[Saved, Operation, Value] | None:
@@ -44,11 +44,10 @@ def diagnose(scene: Scene) -> Fault | None:
     saver, write = saved.operation, cures.write_site(scene, writer)
     if write is None:
         return None
-    name, flags = scene.tensors.name(value, saver), cures.inplace_flags(scene, writer)
-    if name == UNNAMED:  # a library saved it, and the user knows it only by the name written to
-        name = scene.tensors.name(
-            next(v for v in writer.written if v.memory is saved.memory), writer
-        )
+    tensors, flags = scene.tensors, cures.inplace_flags(scene, writer)
+    written = next(v for v in writer.written if v.memory is saved.memory)
+    # If a library saved it, the user may know it only by the name written to.
+    name = tensors.own_name(value, saver) or tensors.name(written, writer)
     culprit = flags[0] if flags else write
     hidden = writer.within == "module" and "inplace" in writer.constants
     facts = scene.tensors.facts(value, saver)
@@ -72,6 +71,8 @@ def diagnose(scene: Scene) -> Fault | None:
         ],
         facts and replace(facts, name=name),
         _candidates(scene, saved, writer, write, value),
+        detail=why_saved(saver, value),
+        advice=advice_on(writer, is_through_alias=bool(_detached_alias(scene, written))),
         graph=picture(scene, value, *steps),
         needs_origin=hidden and not flags,
         rivals=_without_the_leak(scene, saved, writer, write, value),

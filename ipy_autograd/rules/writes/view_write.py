@@ -8,12 +8,13 @@ from dataclasses import replace
 
 from ipy_autograd.edits.change_grad_mode import without_switch
 from ipy_autograd.edits.move_statement import moved_after, within
-from ipy_autograd.model.message import message
+from ipy_autograd.model.message import Message, message
 from ipy_autograd.model.report import GraphStep
 from ipy_autograd.rules.candidate import Candidate, ErrorGone
 from ipy_autograd.rules.fault import Fault, short
 from ipy_autograd.rules.rule import Example, Kind, Rule
 from ipy_autograd.rules.writes import cures
+from ipy_autograd.rules.writes.view_advice import OF_A_HOOK, sort_of_view
 from ipy_autograd.source.modes import grad_switch
 from ipy_autograd.source.site import Site
 from ipy_autograd.torch_compat.calls import MULTIPLE_VIEWS
@@ -22,24 +23,6 @@ from ipy_autograd.trace import hooks
 from ipy_autograd.trace.events import Operation, Value
 from ipy_autograd.trace.routes import ancestors, parents, picture
 from ipy_autograd.trace.scene import Scene
-
-WROTE_THE_VIEW = {
-    "view-inplace": "{code} writes into `{name}`, one of several views that a single call returned",
-    "no-grad-view": "{code} writes into `{name}`, a view that was taken with gradients off",
-    "function-view": (
-        "{code} writes into `{name}`, a view returned by a custom Function or a backward hook"
-    ),
-}
-WROTE_THE_BASE = {
-    "view-inplace": (
-        "{code} changed the base of `{name}`, one of several views that a single call returned"
-    ),
-    "no-grad-view": "{code} changed the base of `{name}`, a view that was taken with gradients off",
-    "function-view": (
-        "{code} changed the base of `{name}`, a view returned by a custom Function or a "
-        "backward hook"
-    ),
-}
 
 
 def diagnose(scene: Scene) -> Fault | None:
@@ -57,36 +40,48 @@ def diagnose(scene: Scene) -> Fault | None:
         return None
     taken = _taken_by(view, scene.kind)
     name, flags = scene.tensors.name(view, failed), cures.inplace_flags(scene, writer)
-    titles = WROTE_THE_VIEW if writer is failed else WROTE_THE_BASE
+    culprit, made = flags[0] if flags else write, taken or _taken_by(view, "view-inplace")
+    sort = sort_of_view(scene.kind, made)
+    title = sort.wrote_view if writer is failed else sort.wrote_base
     fault = Fault(
         scene.kind,
-        message(titles[scene.kind], code=short(write), name=name),
-        flags[0] if flags else write,
+        message(title, code=short(culprit), name=name, operation=made and made.name),
+        culprit,
         [
-            (scene.code.site(taken), "view taken here"),
+            (scene.code.site(made), "view taken here"),
             (write, "written here"),
+            (flags[0] if flags else None, "works in place"),
             (None if writer is failed else scene.raised_at, "used here"),
         ],
         scene.tensors.facts(view, failed),
         _candidates(scene, writer, write, view, taken),
         graph=picture(scene, view, GraphStep(writer.name, "fault", "writes in place")),
         needs_origin=not flags and writer.within == "module",
+        detail=_by_iteration(scene, made),
+        advice=sort.advice,
     )
-    if not (scene.hook and scene.error and hooks.is_hooks_fault(scene.error, scene.kind)):
+    if not (scene.error and hooks.is_hooks_fault(scene.error, scene.kind)):
         return fault
-    # Without the hook the write is legal, and it often stands in a library's model.
+    return _of_a_hook(replace(fault, advice=OF_A_HOOK), scene.hook, write)
+
+
+def _by_iteration(scene: Scene, made: Operation | None) -> Message | None:
+    site = scene.code.site(made)
+    if made is None or made.name != "unbind" or site is None or "unbind" in site.text:
+        return None
+    return message("Looping over a tensor, or unpacking it, calls `unbind`.")
+
+
+def _of_a_hook(fault: Fault, hook: hooks.Registration | None, write: Site) -> Fault:
+    """Without the hook the write is legal, and it often stands in a library's model."""
     title = message("A view made by a backward hook was changed in place")
-    if module := scene.hook.module:
+    if hook is None:
+        return replace(fault, title=title)
+    if module := hook.module:
         title = message(
             "A view made by the backward hook on `{module}` was changed in place", module=module
         )
-    return replace(
-        fault,
-        title=title,
-        culprit=scene.hook.site,
-        subject=write.text,
-        detail=message(hooks.MAKES_VIEWS),
-    )
+    return replace(fault, title=title, culprit=hook.site, subject=write.text)
 
 
 def _taken_by(view: Value, kind: str) -> Operation | None:
@@ -135,8 +130,8 @@ VIEW_INPLACE = Kind(
         "Compute new pieces out of place, then `torch.stack` or `torch.cat` them.",
     ),
     false_cure=(
-        "Cloning each piece stops the error, but the write then goes to the copy and never "
-        "reaches the original tensor."
+        "If the write is meant for the whole tensor, `.data` gets it there, but hides it from the "
+        "gradient."
     ),
     at_raise=True,
 )
@@ -149,14 +144,14 @@ NO_GRAD_VIEW = Kind(
         "is a view of a view which was created in no_grad mode",
         "is a view of a view which was created in inference mode",
     ),
-    title="A view taken with gradients off was changed or used with gradients on",
+    title="A view that autograd does not track, or its base, was changed in place",
     explanation=(
-        "The view was made under `no_grad` or `inference_mode`, and then it or its base was "
-        "written in place. Autograd cannot tell whether that write should be recorded."
+        "The view may have been taken with gradients off. torch says the same of a piece from "
+        "`unbind`, `split`, `chunk` or the unpacking of a tensor that does not require grad."
     ),
     options=(
-        "If the write should not be recorded, put both the view and the write under `no_grad`.",
-        "If it should, take the view with gradients on.",
+        "Make the write out of place: `y = y + z`.",
+        "If the view was taken with gradients off, take it with them on, or write with them off.",
         "For a snapshot that is independent of the base, use `.detach().clone()`.",
     ),
 )

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import ast
-from enum import Enum
+from enum import Enum, auto
 
 from torch import nn
 
 from ipy_autograd.edits.out_of_place.writes import target_of
 from ipy_autograd.edits.set_argument import drop_keyword
 from ipy_autograd.edits.unwrap_call import unwrapped
-from ipy_autograd.model.message import message
 from ipy_autograd.source.calls import called, calls_in, root_name, targets
 from ipy_autograd.source.site import Site
 from ipy_autograd.source.text import Edit
@@ -28,9 +27,9 @@ DRAWS = ("rand", "randn")
 class Role(Enum):
     """What a write is for."""
 
-    FORWARD = message("This write is part of the forward pass.")
-    UPDATE = message("This write is an update.")
-    INITIALISATION = message("This write is an initialisation.")
+    FORWARD = auto()
+    UPDATE = auto()
+    INITIALISATION = auto()
 
 
 def role_of(scene: Scene, operation: Operation, write: Site, leaf: Value) -> Role:

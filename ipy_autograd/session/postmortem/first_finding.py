@@ -12,6 +12,8 @@ from torch import Tensor
 from ipy_autograd.model.message import Message, message, sentences
 from ipy_autograd.model.report import Finding
 from ipy_autograd.rules.catalogue import kinds
+from ipy_autograd.rules.routes.cut_advice import FROZEN
+from ipy_autograd.rules.writes.view_advice import OF_A_HOOK
 from ipy_autograd.session.postmortem import frozen, overwritten
 from ipy_autograd.session.postmortem.failing_node import failing_node, roots_of
 from ipy_autograd.session.postmortem.node_place import forward_line, place_in_model
@@ -60,6 +62,8 @@ SUSPECTS: dict[str, Callable[[Tensor], bool]] = {
     "parameter-assign": _is_computed,
     "deepcopy": _is_computed,
 }
+# Any other error of a backward pass is about a tensor inside the graph.
+ABOUT_THE_LOSS = ("no-grad-path", "non-scalar", "complex-loss", "grad-shape", "second-backward")
 # torch refuses every suspect of these kinds, so a comprehension failed at its first.
 ALWAYS_REFUSED = ("numpy", "out-arg", "resize", "hook-untracked", "non-leaf-flag", "deepcopy")
 
@@ -107,7 +111,8 @@ def _from_the_frame(
         models = frozen.frozen_models(site, frame, names, _program(site, record))
         if listed := " and ".join(f"`{name}`" for name in models):
             template = "{title}; every parameter of {models} is frozen"
-            return _titled(finding, message(template, title=finding.title, models=listed))
+            finding = _titled(finding, message(template, title=finding.title, models=listed))
+            return FROZEN.given_to(finding) if kind == "no-grad-path" else finding
     return _with_node(finding, error, names, record)
 
 
@@ -127,7 +132,7 @@ def _with_hook(finding: Finding, error: BaseException, found: hooks.Registration
         title = message("The result of {hook} cannot replace the gradient", hook=found.hook)
         return replace(_titled(finding, title), culprit=line, tensor=None)
     title = message("A view made by {hook} was changed in place", hook=found.hook)
-    return _opened_with(replace(_titled(finding, title), culprit=line), hooks.MAKES_VIEWS)
+    return OF_A_HOOK.given_to(replace(_titled(finding, title), culprit=line))
 
 
 def _titled(finding: Finding, title: Message) -> Finding:
@@ -173,7 +178,7 @@ def _suspect(
         return (found[0].at(found[0].node.value).text, found[1]) if found else None
     test = SUSPECTS.get(kind)
     if test is None:
-        roots = roots_of(error)
+        roots = roots_of(error) if kind in ABOUT_THE_LOSS else []
         return (names.of(roots[0]), roots[0]) if roots else None
     for part in site.statement.walk(ast.Name, ast.Attribute, ast.Subscript):
         suspects = [v for v in values_of(part, site, frame) if is_tensor(v) and test(v)]

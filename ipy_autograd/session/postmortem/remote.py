@@ -6,9 +6,10 @@ import ast
 import re
 from dataclasses import dataclass, replace
 
-from ipy_autograd.model.message import Message, message, sentences
+from ipy_autograd.model.message import Message, message
 from ipy_autograd.model.report import Finding, Fix, Location
 from ipy_autograd.rules.catalogue import kinds
+from ipy_autograd.rules.fault import Advice
 from ipy_autograd.source.calls import argument, called, calls_in
 from ipy_autograd.source.flow import Flow
 from ipy_autograd.source.locator import read_source
@@ -22,6 +23,14 @@ SENDER = re.compile(r"Process (\d+) terminated with|in DataLoader worker process
 FRAME = re.compile(r'File "(.+?)", line (\d+)')
 BUFFER_SYNC = re.compile(r"_sync_buffers|_sync_module_buffers|_broadcast_coalesced")
 CONTIGUOUS = ".clone(memory_format=torch.contiguous_format)"
+SYNCED_BUFFER = Advice(
+    explanation=message(
+        "DistributedDataParallel copies each buffer onto itself before a forward pass, and that "
+        "fails for a buffer that was transposed or expanded."
+    ),
+    options=(message("Register the buffer with `.clone(memory_format=torch.contiguous_format)`."),),
+    false_cure=message("`.contiguous()` keeps the odd stride of a dimension of size 1."),
+)
 
 
 @dataclass(frozen=True)
@@ -75,11 +84,7 @@ def last_users_line(stack: str, record: Record | None) -> tuple[Source, int] | N
 
 def _odd_buffer(finding: Finding, program: Program) -> Finding:
     """DistributedDataParallel copies a buffer onto an alias of itself, which odd strides break."""
-    cause = message(
-        "DistributedDataParallel copies each buffer onto itself before a forward pass, and that "
-        "fails for a buffer that was transposed or expanded."
-    )
-    finding = replace(finding, explanation=str(sentences(cause, finding.explanation)))
+    finding = SYNCED_BUFFER.given_to(finding)
     value = _restrided_buffer(program)
     if value is None:
         return finding

@@ -34,7 +34,7 @@ TEMPLATES = {
     Aspect.NO_LONGER_LEAF: "`is_leaf` is now False for {names}.",
     Aspect.TRACKED: "There is now a graph behind {names}.",
     Aspect.UNTRACKED: "There is no longer a graph behind {names}.",
-    Aspect.UNNAMED_WEIGHTS: "The code makes another number of trainable Parameters.",
+    Aspect.UNNAMED_WEIGHTS: "The number of trainable Parameters without a name differs.",
     Aspect.STEP_COUNT: "The number of optimizer steps differs.",
     Aspect.NEWLY_HELD: "An optimizer now holds {names}.",
     Aspect.NO_LONGER_HELD: "An optimizer no longer holds {names}.",
@@ -48,6 +48,8 @@ def describe(differences: Iterable[Difference]) -> tuple[Message, ...]:
         names[difference.aspect].append(difference.name)
     if names[Aspect.GRADIENT]:
         del names[Aspect.LEFT_GRADIENT]
+    if names[Aspect.NEWLY_HELD]:  # the nameless ones are those that the optimizer held instead
+        del names[Aspect.UNNAMED_WEIGHTS]
     return tuple(
         message(TEMPLATES[aspect], names=listed(found), first=found[0])
         for aspect, found in names.items()

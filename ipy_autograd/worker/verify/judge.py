@@ -18,7 +18,7 @@ from ipy_autograd.worker.verify.reference import References
 from ipy_autograd.worker.verify.verdict import Refuted, Unverified, Verdict, Verified
 from ipy_autograd.worker.verify.witnessing import Witnessing
 
-CHANGES_MODEL = "It runs cleanly, but it changes the model, and only you know if it should."
+CHANGES_MODEL = "It runs cleanly, but only you know whether this is what the code should compute."
 
 
 class Judge:
