@@ -40,7 +40,8 @@ class TracedTensors:
         """Returns the user's name for a tensor, or else the call that made it, as `relu(…)`."""
         if name := self.own_name(value, at):
             return name
-        maker = value.original.maker
+        is_from_a_layer = value.maker is not None and value.maker.constants.get("inplace")
+        maker = value.maker if is_from_a_layer else value.original.maker
         if maker is None:
             return described(value.shape or ())
         whole = self.own_name(maker.inputs[0], maker) if maker.name == "getitem" else None

@@ -96,6 +96,31 @@ CAUSES = {
         ["changed `sigmoid(…)`", "With `inplace=True`"],
         ["unnamed"],
     ),
+    "two layers that work in place": (
+        """
+        layers = nn.ReLU(inplace=True), nn.Dropout(0.5, inplace=True)
+        loss = nn.Sequential(net, *layers, nn.Linear(1, 1))(x).sum()
+        loss.backward()
+        """,
+        ["changed `relu(…)`", "`relu` saved this tensor"],
+        ["this input"],
+    ),
+    "a derivative that is no loss": (
+        "torch.autograd.grad((w.detach() * net[0].weight).sum(), w)",
+        ["from what is differentiated"],
+        ["from the loss", "loss.requires_grad_()"],
+    ),
+    "a wrong derivative by a single number": (
+        """
+        %%gradcheck
+        class Triple(torch.autograd.Function):
+            forward = staticmethod(lambda ctx, h: h * 3)
+            backward = staticmethod(lambda ctx, grad: grad)
+        Triple.apply(w.sum()).backward()
+        """,
+        ["It gives 1, where finite differences give 3"],
+        ["element", "tolerance"],
+    ),
     "pieces of a tensor that needs no gradient": (
         """
         first, second = torch.zeros(2, 1)
@@ -330,6 +355,16 @@ def test_a_fix_is_not_named_after_an_edit_that_was_left_out(nb):
     run(nb, cell)
     assert "where" not in nb.fix.edits[0].source
     assert nb.fix.title == "Build `h` out of place"
+
+
+def test_a_fix_to_a_chain_of_calls_is_named_after_the_call_at_fault(nb):
+    run(nb, "z = (w * 2).exp().mul_(x[0]).add_(1)\nz.sum().backward()")
+    assert nb.fix.title == "Call `mul` out of place"
+
+
+def test_the_positions_are_shown_and_not_the_values_beside_them(nb):
+    run(nb, "values, positions = (x * w).max(1)\npositions.float().sum().backward()")
+    assert (nb.finding.tensor.name, nb.finding.tensor.dtype) == ("positions", "int64")
 
 
 def test_a_fault_is_not_followed_by_a_count_of_good_gradients(nb):

@@ -55,6 +55,7 @@ def rewrites(write: Site, info: InfoOf, *, keep_original: bool = False) -> Itera
 class _Candidates:
     def __init__(self, write: Site, info: InfoOf, keep_original: bool) -> None:
         self.write = chain_top(write) if isinstance(write.node, ast.Call) else write
+        self.function = called(write).rstrip("_")
         self.statement, self.info, self.keep_original = write.statement, info, keep_original
         self.target = target_of(self.write.node)
         # Loops around a backward pass are no part of one forward pass.
@@ -166,9 +167,8 @@ class _Candidates:
                     write.replace(name),
                 )
                 yield Rewrite(message("Build `{name}` out of place", name=name), edits)
-        function = called(write).rstrip("_")
         yield Rewrite(
-            message("Call `{function}` out of place", function=function),
+            message("Call `{function}` out of place", function=self.function),
             (write.replace(pure(write)),),
         )
 

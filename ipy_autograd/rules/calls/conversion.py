@@ -25,9 +25,8 @@ LIST_OF_TENSORS = Advice(
 NOT_NUMBERS = Advice(
     explanation=message("torch takes only an array whose dtype is numeric."),
     options=(
-        message(
-            'Encode or drop what is not a number, and convert the rest with `.astype("float32")`.'
-        ),
+        message('Encode or drop any text, and convert the rest with `.astype("float32")`.'),
+        message("If the items are arrays themselves, join them with `np.stack`."),
     ),
     false_cure=message(
         "Passing `dtype=` to `torch.tensor` does not help: the array is refused before any cast."

@@ -22,12 +22,13 @@ EARLY_STEP = Advice(
 
 def advice_on_two_passes(sharing: Sharing, is_outdated: bool, may_detach: bool) -> Advice:
     """`retain_graph=True` is a cure here, unless the weights behind the shared part have moved."""
+    are_losses = sharing.first.name == sharing.second.name == "backward"
     options = [RECOMPUTE if is_outdated else KEEP]
     if may_detach:
         options.insert(0, message("Detach the value in the loss that is not meant to train it."))
     if sharing.is_repeat:
         options.insert(0, message("Call `backward()` once for each loss."))
-    elif not sharing.steps_between and sharing.first.name == sharing.second.name == "backward":
+    elif not is_outdated and not sharing.steps_between and are_losses:
         options.append(message("Or add the losses, and call `backward()` once."))
     return Advice(
         explanation=FREED, options=tuple(options), false_cure=RETAINING if is_outdated else None

@@ -54,6 +54,13 @@ SINGULAR_POINTS = {
             "Use a fused form such as `logsumexp` or `softplus`, or `clamp` its argument.",
         ),
     ),
+    **dict.fromkeys(
+        ("std", "var"),
+        (
+            "`{operation}` is NaN if it is taken over a single sample.",
+            "See that it gets at least two samples, or pass `correction=0`.",
+        ),
+    ),
     "pow": (
         "A power or its derivative can be NaN or infinite where the base is 0, negative or huge.",
         "Keep the base in a safe range, with an epsilon or `clamp`.",

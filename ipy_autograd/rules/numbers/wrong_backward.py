@@ -12,6 +12,13 @@ from ipy_autograd.edits.expressions import binary, spliced
 from ipy_autograd.model.message import Message, message, sentences
 from ipy_autograd.rules.candidate import Candidate, CorrectsBackward
 from ipy_autograd.rules.fault import Advice, Fault
+from ipy_autograd.rules.numbers.backward_advice import (
+    PATTERNS,
+    SHARED_STATE,
+    WRONG,
+    WRONG_FORMULA,
+    WRONG_NESTING,
+)
 from ipy_autograd.rules.rule import Example, Kind, Rule
 from ipy_autograd.source.calls import called, reads_of, root_name, targets
 from ipy_autograd.source.site import Site
@@ -19,39 +26,8 @@ from ipy_autograd.source.text import Edit
 from ipy_autograd.trace.gradient_checks import WEIGHTS, FunctionCheck
 from ipy_autograd.trace.scene import Scene
 
-WRONG = "The gradient that `{backward}` gives for {input} is wrong"
-PATTERNS = {
-    "sign": "The gradient that `{backward}` gives for {input} has the wrong sign",
-    "transpose": "The gradient that `{backward}` gives for {input} is transposed",
-    "partial": "The gradient that `{backward}` gives for {input} is wrong on part of its domain",
-    "missing": "The gradient that `{backward}` gives for {input} is missing",
-    "swapped": "The gradient that `{backward}` gives for {input} belongs to another input",
-    "no-upstream": "The gradient that `{backward}` gives for {input} ignores the incoming gradient",
-    "factor": "The gradient that `{backward}` gives for {input} must be multiplied by {factor:.4g}",
-}
 MOST_TRANSPOSED = 3
 USUAL_FACTORS = {"2": 2, "torch.pi / 180": math.pi / 180, "2 * torch.pi": math.tau}
-WRONG_FORMULA = Advice(
-    explanation=message(
-        "Training follows what `backward` returns, and not the slope of `forward`."
-    ),
-    options=(
-        message("Return the incoming gradient times the derivative, for each input in turn."),
-    ),
-)
-WRONG_NESTING = Advice(
-    explanation=WRONG_FORMULA.explanation,
-    options=(
-        message(
-            "Let the nested backward go through the same computation as the forward pass, with the "
-            "same weights and random numbers."
-        ),
-    ),
-)
-SHARED_STATE = Advice(
-    explanation=message("A later `forward` replaces it before the earlier call's `backward` runs."),
-    options=(message("Keep it on `ctx`, which belongs to one call."),),
-)
 
 
 def audit(scene: Scene) -> Iterator[Fault]:
@@ -203,12 +179,13 @@ def _mismatch(scene: Scene, check: FunctionCheck, function: CustomFunction | Non
     index, title = check.input_index, _title(scene, check, function)
     detail = sentences(check.reason) if check.reason else None
     if check.analytic is not None and check.numeric is not None:
-        detail = message(
-            "At element {index} it gives {given:.4g}, where finite differences give {true:.4g}.",
-            index=str(list(check.worst or ())),
-            given=check.analytic,
-            true=check.numeric,
-        )
+        template = "It gives {given:.4g}, where finite differences give {true:.4g}."
+        if check.worst:
+            template = (
+                "At element {index} it gives {given:.4g}, where finite differences give {true:.4g}."
+            )
+        element = str(list(check.worst or ()))
+        detail = message(template, index=element, given=check.analytic, true=check.numeric)
     repairs = _repairs(scene, function, check) if function else ()
     candidates = (Candidate(fix, edits, CorrectsBackward()) for fix, edits in repairs)
     culprit = function and (

@@ -56,9 +56,7 @@ class Flat(Enum):
         options=(message('Sample with `mode="bilinear"`.'),),
     )
     ONE_WIDE = Advice(
-        explanation=message(
-            "It normalises over a dimension of size one, so its result is constant."
-        ),
+        explanation=message("It normalises over a dimension of size one, so its result is flat."),
         options=(
             message(
                 "Normalise over another dimension. For a single score, use `sigmoid`, or a loss "

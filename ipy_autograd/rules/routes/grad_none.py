@@ -97,7 +97,7 @@ def _not_a_leaf(scene: Scene, read: Operation, value: Value) -> Fault:
     if origin and seen and origin not in seen and value.maker and value.maker.within == "module":
         origin = seen[0]  # made inside a layer, and handed to a hook
     template = "`{name}.grad` is None: it is not a leaf"
-    if origin:
+    if origin and not isinstance(origin.node, ast.Name):
         template = "`{name}.grad` is None: it is the result of {code}, not a leaf"
     fault = _fault(scene, read, value, template, origin, NOT_A_LEAF)
     return replace(fault, candidates=_keeping(scene, value), needs_origin=origin is None)

@@ -59,6 +59,8 @@ def _title(scene: Scene, cut: Cut, site: Site | None, lost: frozenset[int]) -> M
     if not leaves:
         return message("{code} cuts the graph", code=code)
     names = listed(map(scene.tensors.leaf_name, leaves))
+    if scene.error and scene.failed and scene.failed.name == "grad":
+        return message("{code} cuts {names} from what is differentiated", code=code, names=names)
     if lost or scene.error:
         return message("{code} cuts {names} from the loss", code=code, names=names)
     return message("{code} cuts off part of the gradient of {names}", code=code, names=names)
@@ -67,7 +69,7 @@ def _title(scene: Scene, cut: Cut, site: Site | None, lost: frozenset[int]) -> M
 def _facts(scene: Scene, cut: Cut, lost: frozenset[int]) -> TensorFacts | None:
     if lost:
         return scene.tensors.leaf_facts(next(cut.leaves[key] for key in cut.leaves if key in lost))
-    output = next(iter(cut.operation.outputs), None)
+    output = next((value for value in cut.operation.outputs if not value.tracked), None)
     if cut.operation.library:  # the user knows the result of the call, and not a step inside it
         result = scene.code.value_at(scene.code.site(cut.operation))
         output = result if result and not result.tracked else output

@@ -21,7 +21,7 @@ THROUGH_AN_ALIAS = Advice(
     options=(message("Write to a `.clone()` of the detached tensor."),),
 )
 BY_A_FLAG = Advice(
-    explanation=message("With `inplace=True`, a layer writes its result over its input."),
+    explanation=message("With `inplace=True`, a call writes its result over its input."),
     options=(message("Set `inplace=False`."),),
     false_cure=FALSE_CURE,
 )
@@ -47,10 +47,12 @@ IN_THE_FORWARD_PASS = Advice(
 
 
 def why_saved(saver: Operation, value: Value) -> Message:
+    """A call that works in place may have saved the tensor before or after its own write."""
+    is_rewritten = any(written.memory is value.memory for written in saver.written)
     template = "`{operation}` saved this tensor to compute its gradient."
-    if value in saver.outputs:
+    if value in saver.outputs and not is_rewritten:
         template = "`{operation}` saved its result to compute its gradient."
-    elif value in saver.inputs:
+    elif value in saver.inputs and not is_rewritten:
         template = "`{operation}` saved this input to compute its gradient."
     return message(template, operation=saver.name)
 

@@ -47,7 +47,8 @@ def diagnose(scene: Scene) -> Fault | None:
     tensors, flags = scene.tensors, cures.inplace_flags(scene, writer)
     written = next(v for v in writer.written if v.memory is saved.memory)
     # If a library saved it, the user may know it only by the name written to.
-    name = tensors.own_name(value, saver) or tensors.name(written, writer)
+    name = tensors.own_name(value, saver) or tensors.own_name(written, writer)
+    name = name or tensors.name(next((v for v in saver.outputs if v.memory is value.memory), value))
     culprit = flags[0] if flags else write
     hidden = writer.within == "module" and "inplace" in writer.constants
     facts = scene.tensors.facts(value, saver)
