@@ -118,7 +118,7 @@ CAUSES = {
             backward = staticmethod(lambda ctx, grad: grad)
         Triple.apply(w.sum()).backward()
         """,
-        ["It gives 1, where finite differences give 3"],
+        ["multiplied by 3", "For a trial incoming gradient"],
         ["element", "tolerance"],
     ),
     "pieces of a tensor that needs no gradient": (

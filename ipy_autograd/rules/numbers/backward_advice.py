@@ -15,6 +15,13 @@ PATTERNS = {
     "no-upstream": "The gradient that `{backward}` gives for {input} ignores the incoming gradient",
     "factor": "The gradient that `{backward}` gives for {input} must be multiplied by {factor:.4g}",
 }
+OF_A_NUMBER = (
+    "For a trial incoming gradient it gives {given:.4g}, where finite differences give {true:.4g}."
+)
+AT_AN_ELEMENT = (
+    "For a trial incoming gradient it gives {given:.4g} at element {index}, where finite "
+    "differences give {true:.4g}."
+)
 WRONG_FORMULA = Advice(
     explanation=message(
         "Training follows what `backward` returns, and not the slope of `forward`."

@@ -13,6 +13,8 @@ from ipy_autograd.model.message import Message, message, sentences
 from ipy_autograd.rules.candidate import Candidate, CorrectsBackward
 from ipy_autograd.rules.fault import Advice, Fault
 from ipy_autograd.rules.numbers.backward_advice import (
+    AT_AN_ELEMENT,
+    OF_A_NUMBER,
     PATTERNS,
     SHARED_STATE,
     WRONG,
@@ -179,11 +181,7 @@ def _mismatch(scene: Scene, check: FunctionCheck, function: CustomFunction | Non
     index, title = check.input_index, _title(scene, check, function)
     detail = sentences(check.reason) if check.reason else None
     if check.analytic is not None and check.numeric is not None:
-        template = "It gives {given:.4g}, where finite differences give {true:.4g}."
-        if check.worst:
-            template = (
-                "At element {index} it gives {given:.4g}, where finite differences give {true:.4g}."
-            )
+        template = AT_AN_ELEMENT if check.worst else OF_A_NUMBER
         element = str(list(check.worst or ()))
         detail = message(template, index=element, given=check.analytic, true=check.numeric)
     repairs = _repairs(scene, function, check) if function else ()
