@@ -29,7 +29,7 @@ CAUSES = {
     ),
     "a detach": (
         "net(x).detach().sum().backward()",
-        ["treat the value as a constant", "loss.requires_grad_()"],
+        ["detached value as a constant", "loss.requires_grad_()"],
         ["argmax", "frozen", "straight-through", "no_grad"],
     ),
     "frozen weights": (

@@ -19,7 +19,7 @@ CASTS = {
     "Series": '.to_numpy(dtype="float32")',
 }
 LIST_OF_TENSORS = Advice(
-    explanation=message("It reads each item of a list as one number."),
+    explanation=message("The call reads each item of a list as one number."),
     options=(message("Join the tensors with `torch.stack` or `torch.cat`."),),
 )
 NOT_NUMBERS = Advice(

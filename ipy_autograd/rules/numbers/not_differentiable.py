@@ -18,7 +18,7 @@ OPERATION = re.compile(r"derivative for '?(?:aten::)?(\w+)")
 ALSO_CALLED = {"floor_divide": ("floordiv", "div"), "unique": ("unique",), "cdist": ("cdist",)}
 MATH_KERNEL = "torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH)"
 NO_FIRST = Advice(
-    explanation=message("The backward pass has to go through it, and finds no formula to use."),
+    explanation=message("The backward pass needs a gradient formula for each operation."),
     options=(
         message("Use a differentiable equivalent, or a custom `torch.autograd.Function`."),
         message("If its result is meant to be a constant, detach it."),

@@ -43,7 +43,7 @@ class Flat(Enum):
     """Why an operation's derivative is zero."""
 
     STEP = Advice(
-        explanation=message("It is a staircase, flat almost everywhere."),
+        explanation=message("The function is a staircase, flat almost everywhere."),
         options=(
             message(
                 "Use a smooth stand-in, or a straight-through estimator such as `x + (x.round() - "
@@ -56,7 +56,7 @@ class Flat(Enum):
         options=(message('Sample with `mode="bilinear"`.'),),
     )
     ONE_WIDE = Advice(
-        explanation=message("It normalises over a dimension of size one, so its result is flat."),
+        explanation=message("A normalisation over a dimension of size one is flat."),
         options=(
             message(
                 "Normalise over another dimension. For a single score, use `sigmoid`, or a loss "
@@ -65,7 +65,7 @@ class Flat(Enum):
         ),
     )
     SATURATED = Advice(
-        explanation=message("Every element lies outside its bounds, where it is flat."),
+        explanation=message("Every element lies outside the bounds, where a clamp is flat."),
         options=(
             message(
                 "Check the bounds and the scale of its input, or use a soft bound such as `tanh`."

@@ -13,7 +13,7 @@ FLAGGING_THE_LOSS = message(
 # By `Cut.how`.
 ADVICE = {
     "stop": Advice(
-        explanation=message("It tells autograd to treat the value as a constant."),
+        explanation=message("Autograd treats a detached value as a constant."),
         options=(
             message("Give the loss the tensor itself, and detach only for logs and metrics."),
         ),
@@ -29,7 +29,7 @@ ADVICE = {
         options=(message("Keep the computation in torch, from the parameters to the loss."),),
     ),
     "rewrap": Advice(
-        explanation=message("It makes a new tensor that has the same numbers and no history."),
+        explanation=message("The new tensor has the same numbers, and no history."),
         options=(
             message("Use the tensor itself, and join several with `torch.stack` or `torch.cat`."),
         ),
@@ -46,7 +46,7 @@ ADVICE = {
         ),
     ),
     "choice": Advice(
-        explanation=message("It makes a discrete choice, which has no derivative."),
+        explanation=message("A discrete choice has no derivative."),
         options=(message("Give the loss the scores behind the choice, or a `softmax` of them."),),
     ),
     "comparison": Advice(

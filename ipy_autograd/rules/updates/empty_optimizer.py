@@ -33,7 +33,7 @@ HIDDEN = Advice(
     ),
 )
 USED_UP = Advice(
-    explanation=message("It is an iterator, which is empty the second time."),
+    explanation=message("An iterator is empty the second time that it is read."),
     options=(message("Keep a list of the parameters, or ask for them afresh."),),
 )
 

@@ -21,7 +21,7 @@ from ipy_autograd.trace.updates import is_in_eval_mode, left_out, stepped_since
 
 CLEARED = message("Their own optimizer steps only after these gradients have been cleared.")
 NOT_STEPPED = message("No optimizer steps on them here.")
-ONLY_THE_VALUE = message("So the term changes the value of the loss, but not the update.")
+ONLY_THE_VALUE = message("So it changes the value of the loss, but not the update.")
 
 
 def is_stray(scene: Scene, backward: Backward, term: Value, live: set[Value]) -> bool:
@@ -108,7 +108,7 @@ def stray_fault(scene: Scene, backward: Backward, term: Value, total: Value, ste
             (stepping, "steps here"),
         ],
         detail=sentences(
-            message("It gives gradients only to {names}.", names=names),
+            message("The term gives gradients only to {names}.", names=names),
             CLEARED if is_cleared else NOT_STEPPED,
         ),
         severity="warning",

@@ -44,7 +44,7 @@ CONSTANT = message(
 )
 DETACHED = message("Nothing else that goes into the term has a graph, so the term is a constant.")
 OTHER_WEIGHTS = Advice(
-    explanation=message("It reaches only other weights, so this step changes nothing."),
+    explanation=message("The loss reaches only other weights, so this step changes nothing."),
     options=(message("Keep the graph from the weights that step to this loss."),),
 )
 

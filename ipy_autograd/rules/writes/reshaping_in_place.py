@@ -14,7 +14,7 @@ from ipy_autograd.trace.scene import Scene
 
 OUT_OF_PLACE = {"detach_": "detach", "resize_": "reshape", "resize_as_": "reshape_as"}
 OF_A_VIEW = Advice(
-    explanation=message("It is a view, and a view cannot leave its base's graph in place."),
+    explanation=message("A view cannot leave its base's graph in place."),
     options=(message("Use the out-of-place form: `x = x.detach()`."),),
 )
 OF_A_SIZE = Advice(
