@@ -39,11 +39,10 @@ class Notebook:
         return self.shell.user_ns[name]
 
     def run(self, *cells, cell_id=None):
-        """Run the cells in order; return the result of the last. IPython 7 knows no cell ids."""
-        identity = {"cell_id": cell_id} if cell_id else {}
+        """Run the cells in order; return the result of the last."""
         for cell in cells:
             self.cells[self.shell.execution_count] = cell
-            result = self.shell.run_cell(cell, store_history=True, **identity)
+            result = self.shell.run_cell(cell, store_history=True, cell_id=cell_id)
             raise_what_a_callback_raised()
         return result
 

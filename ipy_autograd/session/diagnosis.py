@@ -184,7 +184,8 @@ def _left_unverified(finding: Finding) -> Finding:
 def with_facts(found: Finding, first: Finding) -> Finding:
     """Returns `found`, with its gaps filled from what the kernel saw of the real tensor."""
     tensor = found.tensor or first.tensor
-    if tensor and first.tensor and first.tensor.version is not None:
+    was_saved = not found.graph or any(step.role == "saved" for step in found.graph)
+    if tensor and was_saved and first.tensor and first.tensor.version is not None:
         tensor = replace(
             tensor, version=first.tensor.version, saved_version=first.tensor.saved_version
         )

@@ -33,7 +33,7 @@ def _without_backward(report: Report, faults: int) -> Message:
     if faults:
         return sentences(_found(faults), message("The cell ran no backward."))
     if report.progress:
-        return message("Checking the gradients on copies.")
+        return message("The check of the gradients is unfinished.")
     if report.findings:
         return message("No gradient was checked: the cell ran no backward.")
     return message("Nothing to check: the cell ran no backward. Name a loss with `--loss EXPR`.")
@@ -58,7 +58,7 @@ def _with_fault(faults: int, counts: Counts, is_going_on: bool) -> Message:
         if counts[status]
     ]
     if is_going_on:
-        parts.append(message("The numeric comparison is still going on."))
+        parts.append(message("The numeric comparison is unfinished."))
     elif counts["skipped"]:
         template = "Not compared: {n} of {total} gradients."
         parts.append(message(template, n=counts["skipped"], total=counts.total()))
@@ -66,11 +66,11 @@ def _with_fault(faults: int, counts: Counts, is_going_on: bool) -> Message:
 
 
 def _so_far(counts: Counts, is_cut_short: bool) -> Message:
-    template = "The trace shows no fault, and the numeric comparison is still going on."
+    template = "The trace shows no fault, and the numeric comparison is unfinished."
     if is_cut_short:
         template = (
             "The part of the cell that was traced shows no fault, "
-            "and the numeric comparison is still going on."
+            "and the numeric comparison is unfinished."
         )
     if not counts["ok"]:
         return message(template)

@@ -4,6 +4,7 @@ In each story the model trains well, and the last cell switches the faulty path 
 """
 
 import copy
+import sys
 import traceback
 
 import pytest
@@ -51,6 +52,8 @@ def stack(dropout):
 
 
 IN_PLACE = "nn.Dropout(0.2, inplace=True)"
+# Python 3.10 knows no columns.
+BESIDE = " " if sys.version_info >= (3, 11) else "\n"
 STORIES = {
     "a method": ([NET, BUILD], SHIFT, "`Net.forward`"),
     "built where it is defined": ([f"{NET}\n{BUILD}"], SHIFT, "`Net.forward`"),
@@ -81,7 +84,7 @@ STORIES = {
     ),
     "a lambda beside another": (
         [
-            "ways = {False: lambda h: h.mul(2), True: lambda h: h.add_(1)}",
+            f"ways = {{False: lambda h: h.mul(2),{BESIDE}True: lambda h: h.add_(1)}}",
             calling("self.held[self.shifts](h)", "ways"),
             BUILD,
         ],
@@ -105,6 +108,11 @@ STORIES = {
     ),
     "a flag set in a cell": (
         [f"model = {stack(IN_PLACE)}{FROZEN}"],
+        UNFREEZE,
+        "`model[2].inplace = False`",
+    ),
+    "a flag in a dict of options": (
+        ["options = {'inplace': True}", f"model = {stack('nn.Dropout(**options)')}{FROZEN}"],
         UNFREEZE,
         "`model[2].inplace = False`",
     ),

@@ -27,12 +27,10 @@ def report_of(answer, backwards=1, **first):
 
 def test_the_first_card_has_the_verdict_of_the_trace_and_the_norms():
     report = report_of(Answer(progress=REPLAYING))
-    assert report.summary == (
-        "The trace shows no fault, and the numeric comparison is still going on."
-    )
+    assert report.summary == ("The trace shows no fault, and the numeric comparison is unfinished.")
     assert [row.norm for row in report.gradients] == [1.0, 1.0]
     report = report_of(Answer(progress=REPLAYING), findings=(FAULT,))
-    assert report.summary == "1 fault found. The numeric comparison is still going on."
+    assert report.summary == "1 fault found. The numeric comparison is unfinished."
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,6 @@ import ast
 import difflib
 import inspect
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from typing import Any
 
 from IPython.core.error import UsageError
@@ -14,7 +13,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.magic import Magics, cell_magic, line_magic, magics_class
 
 from ipy_autograd.hosts.ipython.display import Card
-from ipy_autograd.hosts.ipython.fix_commands import STILL_WORKING, FixCommands
+from ipy_autograd.hosts.ipython.fix_commands import FixCommands
 from ipy_autograd.hosts.ipython.gradcheck import PARSER, parse_options
 from ipy_autograd.hosts.ipython.settings import Autograd
 from ipy_autograd.model.report import Report
@@ -112,10 +111,7 @@ class AutogradMagics(Magics):
         print("ipy_autograd is off: no cards, hints or watch until `%autograd on`.")
 
     def _last(self) -> None:
-        report = self._fixes.report()
-        if report.progress:
-            report = replace(report, progress=None, notes=(*report.notes, STILL_WORKING))
-        Card(self._shell, live=False).show(report)
+        Card(self._shell, live=True).show(self._fixes.report())
 
     def _verify(self) -> None:
         if not self._session.verify_again():

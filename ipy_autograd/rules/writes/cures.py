@@ -75,6 +75,20 @@ def without_flags(scene: Scene, operation: Operation) -> Iterator[Candidate]:
         flags = [assigned(t) for t in stores if getattr(t.node, "attr", "") == "inplace"]
         edits = [flag.replace("False") for flag in flags if value_of(scene, flag) is True]
         yield Candidate(message("Let the layers return new tensors"), edits)
+        for option in _inplace_options(scene):
+            if option and value_of(scene, option) is True:
+                title = message("Let the layers return new tensors")
+                yield Candidate(title, [option.replace("False")])
+
+
+def _inplace_options(scene: Scene) -> Iterator[Site | None]:
+    """The values of `inplace` in dicts and partials, which a layer may have been built from."""
+    for site in scene.program.walk(ast.Dict, ast.Call):
+        if isinstance(site.node, ast.Dict):
+            items = zip(site.node.keys, site.node.values)
+            yield from (site.at(v) for k, v in items if getattr(k, "value", None) == "inplace")
+        elif called(site) in ("dict", "partial"):
+            yield keyword(site, "inplace")
 
 
 def _turned_off(scene: Scene, layer: Site) -> list[Edit]:
