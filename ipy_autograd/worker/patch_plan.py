@@ -76,7 +76,7 @@ class PatchPlanner:
             return None  # each run reads it anew
         refusal: Message | None = None
         try:
-            for patch in dict.fromkeys(self._plans()):
+            for patch in self._plans():
                 if patch.rerun == self._fix.rerun:
                     return Patch(rerun=patch.rerun)
                 if not self._fails_unpatched(patch):
@@ -92,19 +92,19 @@ class PatchPlanner:
     def _plans(self) -> Iterator[Patch]:
         """The least first: only the failing cell is run, and only functions change."""
         harmless = tuple(n for n in self._fix.rerun[:-1] if self._is_harmless(n))
-        statements = {each.before.key for each in self._rewrites if each.edits_statements}
-        is_in_build = any(each.edits_constructor for each in self._rewrites)
-        is_in_build |= not statements.issubset(harmless)
         reruns = [(*harmless, self._last)]
-        if statements.isdisjoint(harmless) and self._remade.isdisjoint(harmless):
+        if harmless and self._remade.isdisjoint(harmless):
             reruns.insert(0, (self._last,))
         for rerun in reruns:
+            left = (each for each in self._rewrites if each.before.key not in rerun)
+            is_in_build = any(each.edits_constructor or each.edits_statements for each in left)
             patch = Patch(edits=self._edits, rerun=rerun)
             if not is_in_build:
                 yield patch
             if self._built.rebuilt:
                 raise CannotPatch(message(REBUILT, path=self._built.rebuilt))
-            yield replace(patch, settings=self._built.settings, cloned=self._built.cloned)
+            if is_in_build or self._built.settings or self._built.cloned:
+                yield replace(patch, settings=self._built.settings, cloned=self._built.cloned)
 
     @cached_property
     def _built(self) -> Built:

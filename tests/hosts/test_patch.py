@@ -202,6 +202,14 @@ def test_a_traceback_shows_the_patched_line(nb):
     assert frame.line == "return self.outer(h)" and frame.filename.startswith("<In[2], patch")
 
 
+def test_a_cell_that_could_simply_run_again_is_patched_as_well(nb):
+    score = "WEIGHT = 2\ndef score():\n    h = model(x).exp()\n    h *= WEIGHT\n    return h.sum()"
+    nb.run(IMPORTS, NET, BUILD, TRAIN, score, last := "score().backward()")
+    assert (nb.fix.rerun, nb.fix.resets, nb.fix.patch.rerun) == ((5, 6), (), (6,))
+    patch(nb)
+    nb.run(last).raise_error()
+
+
 def test_a_decorator_is_taken_off(nb):
     score = "@torch.no_grad()\ndef score(x):\n    return model(x).sum()"
     nb.run(IMPORTS, f"{NET}\n{BUILD}\n{score}", TRAIN, last := "score(x).backward()")
