@@ -21,10 +21,14 @@ def cards(cell):
     return [output.data for output in cell.outputs if output.output_type == "display_data"]
 
 
+def losses(cell):
+    return [float(word) for word in "".join(output.text for output in cell.outputs).split()]
+
+
 def check_outputs(cells):
     """What holds for the saved notebook, and for any run of it."""
     shown = [card for cell in cells for card in cards(cell)]
-    assert not any(">working<" in card["text/html"] for card in shown)
+    assert not any(">unfinished<" in card["text/html"] for card in shown)
     faulty = [cell for cell in cells if tagged(cell, "faulty")]
     assert len(faulty) >= 5
     for cell in faulty:
@@ -33,6 +37,9 @@ def check_outputs(cells):
         assert f"Fix ({status})" in card["text/plain"], card["text/plain"]
     added = "\n".join(re.findall(r"(?m)^\s*\+ .*", "\n".join(c["text/plain"] for c in shown)))
     assert "scatter" in added and "torch.where" in added
+    (at,) = (n for n, cell in enumerate(cells) if tagged(cell, "patch"))
+    before, after = (losses(cells[n]) for n in (at - 2, at + 1))
+    assert after[-1] < before[-1] < before[0]
     for cell in cells:
         raised = any(output.output_type == "error" for output in cell.outputs)
         assert raised == tagged(cell, "raises-exception"), cell.source
@@ -65,5 +72,6 @@ def test_run_all_proposes_the_repaired_cells(home, tmp_path):
             report = json.loads("".join(output.text for output in cell.outputs))
             fix = report["findings"][0]["fixes"][0]
             edited = typed | {edit["cell"]: edit["source"] for edit in fix["edits"]}
-            proposed += [edited[count].strip() for count in fix["rerun"]]
+            way = fix["patch"] if fix["resets"] and fix["patch"] else fix
+            proposed += [edited[count].strip() for count in way["rerun"]]
     assert [cell.source for cell in notebook.cells if tagged(cell, "repaired")] == proposed
