@@ -140,6 +140,12 @@ class Lab:
         """Run a cell as Ctrl+Enter does; return whether it succeeded."""
         return self.command("notebook:run-cell", index)
 
+    def run_all(self):
+        """The command itself returns at the first error, even one that the run goes past."""
+        self.command("notebook:run-all-cells")
+        last = f"{PANEL}.model.sharedModel.cells.at(-1)"
+        self.page.wait_for_function(f"() => {last}.execution_count", polling=250)
+
     def run_to_card(self, *sources):
         """Run cells of which only the last fails, and wait until its card is finished."""
         self.write(*sources)

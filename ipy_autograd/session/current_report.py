@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ast
+import os
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -16,6 +18,8 @@ from ipy_autograd.source.revisions import Revisions
 BUILT_FROM_OLDER = "`{name}` was built from an older `{kind}`"
 OLD_OBJECT = BUILT_FROM_OLDER + ": In[{cell}] has defined the class again since."
 OLD_CODE = "The code that failed is from In[{old}], an older run of In[{cell}]."
+WRITEFILE = re.compile(r"\s*%%(?:write)?file +(\S+)")
+WRITTEN_BY = "In[{cell}] writes `{name}`, so make the edit in that cell, or its next run undoes it."
 LINE_IS_GONE = (
     "The line that failed is no longer in your `{kind}`. "
     "An object keeps the class that it was built from, even when the class's cell is run again."
@@ -32,7 +36,17 @@ class CurrentText:
     def of(self, report: Report) -> Report:
         findings = tuple(map(self._finding, report.findings))
         notes = (str(note) for finding in report.findings if (note := self._note(finding)))
-        return replace(report, findings=findings, notes=(*dict.fromkeys(notes), *report.notes))
+        files = (e.file for finding in findings for fix in finding.fixes for e in fix.edits)
+        writers = (str(note) for file in files if file and (note := self._writer(file)))
+        said = dict.fromkeys((*notes, *writers, *report.notes))
+        return replace(report, findings=findings, notes=tuple(said))
+
+    def _writer(self, file: str) -> Message | None:
+        for cell in reversed(self._revisions.cells.values()):
+            header = WRITEFILE.match(cell.source.typed)
+            if header and os.path.abspath(header[1]) == os.path.abspath(file):
+                return message(WRITTEN_BY, cell=cell.count, name=header[1])
+        return None
 
     def _finding(self, finding: Finding) -> Finding:
         culprit, old = finding.culprit, self._old_object(finding.culprit)

@@ -219,7 +219,7 @@ def test_run_all_of_the_demo_ends_with_every_card_finished_and_verified(lab):
         if cell.cell_type == "code":
             cell.outputs, cell.execution_count = [], None
     lab.open(demo)
-    lab.command("notebook:run-all-cells")
+    lab.run_all()
     lab.wait_for_all_cards()
     cells = [cell for cell in lab.notebook().cells if cell.cell_type == "code"]
     assert [cell.execution_count for cell in cells] == list(range(1, len(cells) + 1))

@@ -68,6 +68,11 @@ def test_a_cell_that_was_used_for_something_else_is_no_newer_text(nb):
     assert [(edit.cell, edit.source) for edit in nb.fix.edits] == [(2, MENDED)]
 
 
+def test_the_cell_that_writes_an_edited_file_is_named(nb):
+    nb.run(f"%%writefile nets.py\n{IMPORTS}\n{NET}", IMPORTS, "from nets import Net", BUILD, USE)
+    assert nb.fix.edits[0].file and nb.report.notes[0].startswith("In[1] writes `nets.py`")
+
+
 def test_without_ids_or_a_typist_both_definitions_are_cells_of_the_notebook(nb):
     nb.run(IMPORTS, NET, BUILD, NET + PREDICT, USE)
     assert [edit.cell for edit in nb.fix.edits] == [2]
