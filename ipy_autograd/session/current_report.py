@@ -10,7 +10,8 @@ from typing import Any
 
 from ipy_autograd.model.message import Message, message
 from ipy_autograd.model.report import Finding, Fix, Location, Report, SourceEdit
-from ipy_autograd.session.old_objects import OldObject, old_objects
+from ipy_autograd.session.old_files import OldFile, old_files
+from ipy_autograd.session.old_objects import OldObject, binding_of, old_objects
 from ipy_autograd.source.merge import line_in, merged
 from ipy_autograd.source.record import Record
 from ipy_autograd.source.revisions import Revisions
@@ -20,6 +21,13 @@ OLD_OBJECT = BUILT_FROM_OLDER + ": In[{cell}] has defined the class again since.
 OLD_CODE = "The code that failed is from In[{old}], an older run of In[{cell}]."
 WRITEFILE = re.compile(r"\s*%%(?:write)?file +(\S+)")
 WRITTEN_BY = "In[{cell}] writes `{name}`, so make the edit in that cell, or its next run undoes it."
+OLD_FILE = (
+    "`{name}` runs an older `{kind}` than `{file}` now holds. To use the new one, reload the file, "
+    "build another `{name}`, and give it this one's `state_dict()`."
+)
+FAULT_IN_OLD_FILE = (
+    "The fault lies in the older `{kind}`. A reload does not change existing objects."
+)
 LINE_IS_GONE = (
     "The line that failed is no longer in your `{kind}`. "
     "An object keeps the class that it was built from, even when the class's cell is run again."
@@ -32,13 +40,16 @@ class CurrentText:
     def __init__(self, record: Record, namespace: dict[str, Any]) -> None:
         self._revisions = Revisions(record)
         self._old_objects = old_objects(record, namespace)
+        self._old_files = {old: binding_of(old.name, record) for old in old_files(namespace)}
 
     def of(self, report: Report) -> Report:
         findings = tuple(map(self._finding, report.findings))
         notes = (str(note) for finding in report.findings if (note := self._note(finding)))
         files = (e.file for finding in findings for fix in finding.fixes for e in fix.edits)
         writers = (str(note) for file in files if file and (note := self._writer(file)))
-        said = dict.fromkeys((*notes, *writers, *report.notes))
+        has_fault = any(finding.severity != "note" for finding in findings)
+        saved = (str(_of_old_file(old)) for old in self._old_files if has_fault)
+        said = dict.fromkeys((*notes, *saved, *writers, *report.notes))
         return replace(report, findings=findings, notes=tuple(said))
 
     def _writer(self, file: str) -> Message | None:
@@ -50,6 +61,9 @@ class CurrentText:
 
     def _finding(self, finding: Finding) -> Finding:
         culprit, old = finding.culprit, self._old_object(finding.culprit)
+        for file, built_at in self._old_files.items():
+            if file.is_reloaded and culprit and culprit.file == file.path:
+                return self._in_an_old_file(finding, file, built_at)
         moved = replace(
             finding,
             culprit=culprit and self._line(culprit),
@@ -67,6 +81,19 @@ class CurrentText:
             related=(built, *(self._line(at) for at in finding.related if not self._is_gone(at))),
             options=(),
             false_cure=None,
+        )
+
+    def _in_an_old_file(self, finding: Finding, old: OldFile, built_at: Location | None) -> Finding:
+        """The text that ran is lost, so whatever was read from the file's lines may be false."""
+        built = built_at and self._line(replace(built_at, label=str(message("built here"))))
+        elsewhere = (self._line(at) for at in finding.related if at.file != old.path)
+        return Finding(
+            finding.kind,
+            finding.severity,
+            title=str(message(BUILT_FROM_OLDER, name=old.name, kind=old.kind)),
+            explanation=str(message(FAULT_IN_OLD_FILE, kind=old.kind)),
+            culprit=built,
+            related=tuple(filter(None, (built, *elsewhere))),
         )
 
     def _note(self, finding: Finding) -> Message | None:
@@ -141,3 +168,7 @@ class CurrentText:
         """The last stays last."""
         latest = [r.count if (r := self._revisions.replacing(n)) else n for n in counts]
         return (*dict.fromkeys(n for n in latest if n != latest[-1]), *latest[-1:])
+
+
+def _of_old_file(old: OldFile) -> Message:
+    return message(OLD_FILE, name=old.name, kind=old.kind, file=os.path.basename(old.path))

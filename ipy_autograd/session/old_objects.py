@@ -42,7 +42,7 @@ def old_objects(record: Record, namespace: dict[str, Any]) -> list[OldObject]:
             if is_old and (key := (variable_of(path), kind)) not in found:
                 found[key] = _cell_of(kind, record)
     return [
-        OldObject(name=name, kind=kind.__name__, cell=cell, built_at=_binding(name, record))
+        OldObject(name=name, kind=kind.__name__, cell=cell, built_at=binding_of(name, record))
         for (name, kind), cell in found.items()
         if cell is not None
     ]
@@ -54,7 +54,7 @@ def _cell_of(kind: type, record: Record) -> int | None:
     return next((key for origin in origins if origin and type(key := origin[0].key) is int), None)
 
 
-def _binding(name: str, record: Record) -> Location | None:
+def binding_of(name: str, record: Record) -> Location | None:
     """The latest line that makes the variable from something else than itself."""
     for cell in reversed(record.cells.values()):
         for node in reversed(cell.source.tree.body) if name in cell.source.typed else ():

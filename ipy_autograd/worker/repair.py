@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ipy_autograd.model.message import Message, message
-from ipy_autograd.model.report import Fix
+from ipy_autograd.model.report import Fix, Patch
 from ipy_autograd.rules import registry
 from ipy_autograd.rules.candidate import Candidate
 from ipy_autograd.rules.fault import Fault
@@ -131,6 +131,9 @@ class Repair:
         fix, tested = offer.fix, offer.tested
         if tested.behaviour is None:
             return fix
+        is_changed = current_text.has_lost_lines(self._job, tested.chain[-1].after)
+        if is_changed and current_text.objection(self._job, self._run, tested):
+            return replace(fix, patch=Patch(refusal=str(current_text.NOT_THE_USERS_CHANGE)))
         return PatchPlanner(self._job, self._run, offer.scope, offer.base, tested, fix).planned()
 
     def _judged(self, scope: ReplayScope, base: Trial, tested: Tested) -> Fix:

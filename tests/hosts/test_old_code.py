@@ -57,6 +57,29 @@ def test_a_fix_is_not_verified_for_a_text_that_behaves_otherwise(nb, old, new, r
     assert fix.status == "unverified" and reason in fix.reason
 
 
+def test_a_change_of_the_users_own_is_not_patched_over(nb):
+    with_the_class_run_again(nb, NET.replace("h += 1", "h = h * 3"))
+    assert "in a way of your own" in nb.finding.fixes[0].patch.refusal
+
+
+def test_a_patch_without_a_diff_on_the_card_prints_its_lines(nb, capsys):
+    with_the_class_run_again(nb, MENDED)
+    patch(nb)
+    said = " ".join(capsys.readouterr().out.split())
+    assert "- h += 1 + h = h + 1" in said and "The patch is in the older `Net`" in said
+
+
+@pytest.mark.parametrize("reload", ["", "import importlib; importlib.reload(nets)"])
+def test_a_model_from_an_older_file_is_named_and_no_line_of_the_new_one(nb, tmp_path, reload):
+    (file := tmp_path / "nets.py").write_text(f"{IMPORTS}\n{NET}\n")
+    nb.run(IMPORTS, "import nets", "model = nets.Net()")
+    file.write_text(f"{IMPORTS}\n{MENDED}\n")
+    assert not nb.run(reload or "pass", USE).success
+    assert nb.report.notes[0].startswith("`model` runs an older `Net` than `nets.py` now holds")
+    assert not any(place.file for place in nb.finding.related)
+    assert (nb.finding.title == OLDER) == bool(reload)
+
+
 def test_a_class_cell_that_ran_twice_unchanged_is_run_before_the_model_is_built(nb):
     with_the_class_run_again(nb, NET)
     assert [edit.cell for edit in nb.fix.edits] == [4]

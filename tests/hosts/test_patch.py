@@ -4,12 +4,14 @@ In each story the model trains well, and the last cell switches the faulty path 
 """
 
 import copy
+import os
 import sys
 import traceback
 
 import pytest
 import torch
 from IPython.core.error import UsageError
+from kernel_client import LOAD, WAIT, Cards
 
 IMPORTS = "import functools\nimport torch\nfrom torch import nn"
 NET = """class Net(nn.Module):
@@ -167,13 +169,14 @@ def test_the_patched_model_computes_what_the_mended_class_does(nb):
 
 
 @pytest.mark.parametrize("is_saved_first", [False, True])
-def test_an_imported_file_is_patched_and_not_written(nb, tmp_path, is_saved_first):
+def test_an_imported_file_is_patched_and_not_written(nb, tmp_path, is_saved_first, capsys):
     (file := tmp_path / "nets.py").write_text(f"{IMPORTS}\n{NET}\n")
     nb.run(IMPORTS, "from nets import Net", BUILD, TRAIN, SHIFT)
     (edit,), before = nb.fix.edits, state_of(nb)
     if is_saved_first:
         file.write_text(edit.source)
     patch(nb)
+    assert ("has the old text" in capsys.readouterr().out) != is_saved_first
     assert state_of(nb) == before
     assert file.read_text() == (edit.source if is_saved_first else edit.before)
     nb.run(SHIFT).raise_error()
@@ -348,6 +351,41 @@ def test_a_second_patch_changes_nothing_and_says_so(nb, capsys):
     patch(nb)
     assert "Nothing was left to patch" in capsys.readouterr().out
     assert nb["Net"].forward.__code__ is code
+
+
+def test_a_patch_for_a_model_that_has_been_built_anew_is_refused(nb):
+    nb.run(IMPORTS, NET, BUILD, TRAIN, SHIFT)
+    nb.run(NET.replace("self.outer(h)", "self.outer(h) * 2"), BUILD, TRAIN)
+    with pytest.raises(UsageError, match=r"In\[6\] has defined `Net` again, and no variable"):
+        patch(nb)
+
+
+def test_the_other_fix_is_refused_once_one_is_in(nb):
+    net = NET.replace("h += 1", "g = h\n            h += 1\n            h = h * g")
+    nb.run(IMPORTS, net, BUILD, TRAIN, SHIFT)
+    assert len(nb.finding.fixes) == 2
+    patch(nb, 2)
+    code = nb["Net"].forward.__code__
+    with pytest.raises(UsageError, match="it has been patched or defined again since"):
+        patch(nb, 1)
+    assert nb["Net"].forward.__code__ is code
+
+
+def test_the_card_itself_refuses_a_function_with_a_magic(nb):
+    net = NET.replace("        return", "        if False:\n            %time 1\n        return")
+    nb.run(IMPORTS, net, BUILD, TRAIN, SHIFT)
+    assert "`Net.forward` holds a magic" in nb.fix.patch.refusal
+
+
+def test_a_method_that_autoreload_has_renewed_is_patched(client, tmp_path):
+    (file := tmp_path / "nets.py").write_text(f"{IMPORTS}\n{MENDED}\n")
+    cards = Cards(client)
+    cards.run(LOAD, "%load_ext autoreload\n%autoreload 2", IMPORTS, "from nets import Net")
+    cards.run(BUILD, TRAIN)
+    file.write_text(f"{IMPORTS}\n{NET}\n")
+    os.utime(file, (later := file.stat().st_mtime + 2, later))
+    assert "Patched `Net.forward`" in cards.run(SHIFT, WAIT, "%autograd patch")
+    assert cards.run(f"{SHIFT}\nprint('trained')") == "trained\n"
 
 
 def test_an_earlier_card_is_named_by_its_cell(nb):

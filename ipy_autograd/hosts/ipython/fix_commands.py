@@ -8,6 +8,7 @@ from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
 
 from ipy_autograd.model.report import Fix, Patch, Report
+from ipy_autograd.render.diff import diff_lines
 from ipy_autograd.render.wording import fixes_to_apply, place
 from ipy_autograd.session import Session
 
@@ -18,6 +19,7 @@ CHOICE = re.compile(r"(?:In ?\[(\d+)\])?\s*(\d*)")
 class FixCommands:
     def __init__(self, shell: InteractiveShell, session: Session) -> None:
         self._shell, self._session = shell, session
+        self._carried_out: set[Patch] = set()
 
     def report(self, cell: int | None = None) -> Report:
         """The latest report, or a cell's. It may still be in the making after `time_limit`."""
@@ -48,29 +50,44 @@ class FixCommands:
             print("Nothing to patch: this fix takes effect when its cells are run.")
             self.apply(choice)
             return
-        done = self._carry_out(fix.patch)
-        if done.changes:
-            print(f"Patched {', '.join(done.changes)}, with the {fix.status} fix: {fix.title}.")
-            print("Parameters are the same objects, and optimizers keep their state.")
-            print(fix.patch.check)
-        else:
-            print("Nothing was left to patch: no live object has the old code.")
+        self._carry_out(fix, fix.patch)
         self._tell_what_is_left(fix, fix.patch, is_from_a_button=choice.startswith("In"))
 
-    def _carry_out(self, patch: Patch) -> Patch:
+    def _carry_out(self, fix: Fix, patch: Patch) -> None:
         from ipy_autograd.session.patching import patch_kernel  # these import torch
         from ipy_autograd.snapshot.patch.live import CannotPatch
 
         if patch.refusal:
             raise UsageError(f"Nothing was patched. {patch.refusal}")
         try:
-            return patch_kernel(patch, self._session.record, self._shell.user_ns)
+            changes = patch_kernel(patch, self._session.record, self._shell.user_ns).changes
         except CannotPatch as error:
-            raise UsageError(f"Nothing was patched. {error.reason}") from None
+            if patch not in self._carried_out:
+                raise UsageError(f"Nothing was patched. {error.reason}") from None
+            changes = ()
+        self._carried_out.add(patch)
+        if not changes:
+            print("Nothing was left to patch: the patch has been made before.")
+            return
+        if fix.edits:
+            print(f"Patched {', '.join(changes)}, with the {fix.status} fix: {fix.title}.")
+        else:  # the card has shown no diff
+            print(f"Patched {', '.join(changes)}:")
+            lines = (line for edit in patch.edits for line in diff_lines(edit) if line.sign != " ")
+            print("\n".join(f"  {line.sign} {line.text}" for line in lines))
+        print("Parameters are the same objects, and optimizers keep their state.")
+        print(patch.check)
 
     def _tell_what_is_left(self, fix: Fix, patch: Patch, is_from_a_button: bool) -> None:
+        from ipy_autograd.session.patching import defined_again, is_made
+
+        record = self._session.record
+        for name, (cell, _) in defined_again(patch, record).items():
+            print(
+                f"The patch is in the older `{name}`, and not in the one that In[{cell}] defines."
+            )
         for edit in fix.edits:
-            if edit.cell not in patch.rerun:
+            if edit.cell not in patch.rerun and not is_made(edit, record):
                 print(
                     f"{place(edit.cell, edit.file)} has the old text until you make the edit "
                     "there, for the next fresh start. It need not be run again."

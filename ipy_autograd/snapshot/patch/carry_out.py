@@ -6,12 +6,18 @@ import gc
 from dataclasses import replace
 
 from ipy_autograd.boundary import interrupts_held
+from ipy_autograd.model.message import message
 from ipy_autograd.model.report import Patch
 from ipy_autograd.snapshot.patch import objects
 from ipy_autograd.snapshot.patch.bindings import Bindings
 from ipy_autograd.snapshot.patch.definitions import Rewrite
 from ipy_autograd.snapshot.patch.functions import LiveFunctions
-from ipy_autograd.snapshot.patch.live import Live, Step
+from ipy_autograd.snapshot.patch.live import CannotPatch, Live, Step
+
+GONE = (
+    "No live `{name}` has the text that the fix was made for: it has been patched or defined "
+    "again since. Run the failing cell for a new card."
+)
 
 
 def carry_out(patch: Patch, live: Live) -> Patch:
@@ -25,6 +31,10 @@ def carry_out(patch: Patch, live: Live) -> Patch:
     edits = []
     for edit, rewrite in zip(patch.edits, map(Rewrite, patch.edits)):
         functions = LiveFunctions(rewrite, live, everything)
+        gone = (each for each in rewrite.edited if each.old and not functions.of(each))
+        must_be_live = live.has_everything and edit.cell not in patch.rerun
+        if must_be_live and (lost := next(gone, None)):
+            raise CannotPatch(message(GONE, name=lost.path))
         if settings or any(map(functions.of, rewrite.definitions)):
             edits.append(edit)
             steps += functions.steps()

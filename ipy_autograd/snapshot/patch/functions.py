@@ -25,6 +25,7 @@ from ipy_autograd.snapshot.patch.live import CannotPatch, Live, Step
 from ipy_autograd.source.code_objects import code_at, last_column, nested_code
 from ipy_autograd.source.site import FUNCTIONS
 from ipy_autograd.source.text import Source
+from ipy_autograd.source.typed import split_lines
 
 
 class LiveFunctions:
@@ -41,9 +42,18 @@ class LiveFunctions:
             if isinstance(rewrite.before.key, int) and function.__globals__ is not live.namespace:
                 continue
             code = function.__code__
-            line = live.line_in(rewrite.before, code)
+            line = self._line_by_name(function) or live.line_in(rewrite.before, code)
             if line and (own := code_at(self._old, code.co_name, line, last_column(code))):
                 self._made_from[id(own)].append(function)
+
+    def _line_by_name(self, function: FunctionType) -> int | None:
+        """IPython's autoreload gives a method code whose lines are not those of its file."""
+        code, rewrite = function.__code__, self._rewrite
+        is_reloaded = getattr(code, "co_qualname", "").startswith("__autoreload_class__")
+        if not is_reloaded or function.__globals__.get("__file__") != rewrite.before.key:
+            return None
+        named = (each.old for each in rewrite.definitions if each.path == function.__qualname__)
+        return next((first_line(node) for node in named if node), None)
 
     def of(self, definition: Definition) -> list[FunctionType]:
         return self._made_from[id(self._old_code(definition))]
@@ -60,6 +70,10 @@ class LiveFunctions:
         return _code_of(definition.old, self._rewrite.before, self._old)
 
     def steps(self) -> Iterator[Step]:
+        for definition in self._rewrite.edited:
+            if _holds_a_magic(definition.new, self._rewrite.after):
+                template = "`{name}` holds a magic or a shell line, which a patch cannot compile."
+                raise CannotPatch(message(template, name=definition.path))
         for definition in self._rewrite.definitions:
             for function in self.of(definition):
                 yield from self._replace(function, definition)
@@ -72,7 +86,7 @@ class LiveFunctions:
         if (running.co_names, running.co_varnames) != (old.co_names, old.co_varnames):
             if not definition.is_edited:
                 return
-            template = "The code that `{name}` runs is not the plain Python of its text."
+            template = "`{name}` runs other code than the text that the fix was made for."
             raise CannotPatch(message(template, name=definition.path))
         if running.co_freevars != new.co_freevars:
             if definition.is_local:  # the function around it makes new ones from now on
@@ -116,6 +130,12 @@ def defaults(
         tuple(value_of(name, node) for name, node in positional.items()) or None,
         {name: value_of(name, node) for name, node in keyword.items()} or None,
     )
+
+
+def _holds_a_magic(function: Function, source: Source) -> bool:
+    typed, reading = split_lines(source.typed), source.reading
+    lines = range(first_line(function) - 1, function.end_lineno or 0)
+    return any(typed[n][reading.margins[n] :] != reading.lines[n] for n in lines)
 
 
 def _default_nodes(function: Function) -> tuple[dict[str, ast.expr], dict[str, ast.expr]]:

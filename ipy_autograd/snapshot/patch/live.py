@@ -26,6 +26,10 @@ class Live(Protocol):
     @property
     def namespace(self) -> dict[str, Any]: ...
 
+    @property
+    def has_everything(self) -> bool:
+        """False for copies, which lack the functions that the replayed cells do not use."""
+
     def compiled(self, source: Source) -> CodeType:
         """Returns the code of a whole cell or file, with its lines where they were typed."""
 

@@ -86,6 +86,8 @@ class Patched:
 class LiveCopies:
     """The worker's side of `Live`. The copies run the `original` program's code."""
 
+    has_everything = False
+
     def __init__(
         self, namespace: dict[str, Any], compiler: Compiler, original: Program, edited: Program
     ) -> None:
