@@ -8,10 +8,10 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
-from types import CodeType, FunctionType
+from types import CodeType
 from typing import Any
 
-from ipy_autograd.source.code_objects import code_at, last_column
+from ipy_autograd.source.code_objects import code_at, last_column, methods_of
 from ipy_autograd.source.locator import read_source
 from ipy_autograd.source.ownership import is_users_file
 
@@ -63,7 +63,7 @@ def _differs(kind: type, path: str) -> bool:
     if source is None or (tree := source.parse()) is None:
         return False
     whole = compile(tree, path, "exec", dont_inherit=True)
-    running = (member.__code__ for member in vars(kind).values() if type(member) is FunctionType)
+    running = methods_of(kind).values()
     # Patched and autoreloaded code has been compiled apart from the file.
     own = (c for c in running if c.co_filename == path and "autoreload" not in _qualified(c))
     return any(c != code_at(whole, c.co_name, c.co_firstlineno, last_column(c)) for c in own)

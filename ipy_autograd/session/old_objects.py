@@ -7,10 +7,10 @@ import re
 import sys
 from collections import Counter
 from dataclasses import dataclass
-from types import FunctionType
 from typing import Any
 
 from ipy_autograd.model.report import Location
+from ipy_autograd.source.code_objects import methods_of
 from ipy_autograd.source.record import Record
 
 CLASS = re.compile(r"^class +(\w+)", re.MULTILINE)
@@ -49,8 +49,7 @@ def old_objects(record: Record, namespace: dict[str, Any]) -> list[OldObject]:
 
 
 def _cell_of(kind: type, record: Record) -> int | None:
-    members = (m.__func__ if type(m) is staticmethod else m for m in vars(kind).values())
-    origins = (record.origin(m.__code__) for m in members if type(m) is FunctionType)
+    origins = (record.origin(code) for code in methods_of(kind).values())
     return next((key for origin in origins if origin and type(key := origin[0].key) is int), None)
 
 

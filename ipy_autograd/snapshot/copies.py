@@ -17,7 +17,7 @@ import torch
 from torch import Tensor, nn
 
 from ipy_autograd.model.message import Message, message
-from ipy_autograd.snapshot import database, images, raw, restore, sizes
+from ipy_autograd.snapshot import database, images, raw, reloaded, restore, sizes
 from ipy_autograd.snapshot.budget import Budget
 from ipy_autograd.snapshot.libraries import package_of
 from ipy_autograd.snapshot.storages import Recipe, Storages
@@ -107,6 +107,9 @@ class Copier(cloudpickle.Pickler):
             return as_it_is, (source,)
         if kind is FunctionType and value.__globals__ is self._namespace:
             return self._function(value)
+        is_code = kind is FunctionType or issubclass(kind, type)
+        if is_code and (current := reloaded.successor(value)):
+            return as_it_is, (current,)
         if (custom := function_of(value)) is not None:
             return getattr, (custom, "apply")  # the worker's own, which it can see into
         if kind is CodeType and self._is_from_file(value):

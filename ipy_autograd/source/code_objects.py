@@ -1,9 +1,9 @@
-"""Finds the code object of a function inside that of its cell or file."""
+"""Finds the code objects of functions: in that of their cell or file, and in a class."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from types import CodeType
+from types import CodeType, FunctionType
 
 
 def nested_code(code: CodeType) -> Iterator[CodeType]:
@@ -25,3 +25,13 @@ def code_at(whole: CodeType, name: str, line: int, column: int) -> CodeType | No
     if len(found) > 1:
         found = [code for code in found if last_column(code) == column]
     return found[0] if len(found) == 1 else None
+
+
+def methods_of(kind: type) -> dict[str, CodeType]:
+    """Returns the code of the functions that stand in the class itself, by name."""
+    found = {}
+    for name, member in vars(kind).items():
+        inner = member.__func__ if type(member) in (staticmethod, classmethod) else member
+        if type(inner) is FunctionType:
+            found[name] = inner.__code__
+    return found

@@ -378,6 +378,7 @@ def test_the_card_itself_refuses_a_function_with_a_magic(nb):
 
 
 def test_a_method_that_autoreload_has_renewed_is_patched(client, tmp_path):
+    pytest.importorskip("IPython.extensions.autoreload")  # IPython 7's needs Python below 3.12
     (file := tmp_path / "nets.py").write_text(f"{IMPORTS}\n{MENDED}\n")
     cards = Cards(client)
     cards.run(LOAD, "%load_ext autoreload\n%autoreload 2", IMPORTS, "from nets import Net")
