@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from ipy_autograd.session.process import Worker
     from ipy_autograd.session.weight_changes import Stamps
 
-REMEMBERED_CARDS = 100
+REMEMBERED_CARDS = 50
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +47,7 @@ class Session:
         self.host, self.record, self.settings = host, host.record, host.settings
         self.traced_runs = TracedRuns(self.record)
         self.diagnosis: Diagnosis | None = None
-        self.cards: dict[int, Diagnosis] = {}  # by the count of their cell
+        self._cards: dict[int, Diagnosis | Report] = {}  # by the count of their cell
         self._unfinished: list[Diagnosis] = []
         self._unclaimed: set[Path] = set()  # folders of snapshots that no job has taken
         self._latest: _Request | None = None
@@ -74,6 +74,10 @@ class Session:
 
     def last_report(self, seconds: float | None = None) -> Report | None:
         return self.diagnosis.wait(seconds) if self.diagnosis else None
+
+    def report_of(self, cell: int, seconds: float) -> Report | None:
+        card = self._cards.get(cell)
+        return card.wait(seconds) if isinstance(card, Diagnosis) else card
 
     def cancel(self) -> None:
         """Stop every job: the last first, so that none is taken up as another leaves."""
@@ -148,9 +152,8 @@ class Session:
     def _new_diagnosis(self, first: Answer, cell: int, question: Question, show: Show) -> Diagnosis:
         current_text = CurrentText(self.record, self.host.namespace)
         self.diagnosis = Diagnosis(first, question, show, self.record.cell_ids(), current_text)
-        self.cards[cell] = self.diagnosis
-        if len(self.cards) > REMEMBERED_CARDS:
-            del self.cards[min(self.cards)]
+        latest = list(self._cards.items())[-REMEMBERED_CARDS:]
+        self._cards = {n: _lightened(card) for n, card in latest} | {cell: self.diagnosis}
         return self.diagnosis
 
     def verify_again(self) -> bool:
@@ -240,6 +243,11 @@ class Session:
         self._unfinished = [*self.unfinished, diagnosis]
         verification.start(copying_took=time.monotonic() - began)
         self._unclaimed.remove(folders.folder_of(snapshot))
+
+
+def _lightened(card: Diagnosis | Report) -> Diagnosis | Report:
+    """A diagnosis holds a copy of the record, which a finished card does not need."""
+    return card.report if isinstance(card, Diagnosis) and card.has_ended else card
 
 
 def _without_patches(finding: Finding) -> Finding:

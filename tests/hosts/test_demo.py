@@ -38,7 +38,8 @@ def check_outputs(cells):
     added = "\n".join(re.findall(r"(?m)^\s*\+ .*", "\n".join(c["text/plain"] for c in shown)))
     assert "scatter" in added and "torch.where" in added
     (at,) = (n for n, cell in enumerate(cells) if tagged(cell, "patch"))
-    before, after = (losses(cells[n]) for n in (at - 2, at + 1))
+    before = losses([cell for cell in cells[:at] if tagged(cell, "healthy")][-1])
+    after = losses(cells[at + 1])
     assert after[-1] < before[-1] < before[0]
     for cell in cells:
         raised = any(output.output_type == "error" for output in cell.outputs)

@@ -23,12 +23,12 @@ class FixCommands:
 
     def report(self, cell: int | None = None) -> Report:
         """The latest report, or a cell's. It may still be in the making after `time_limit`."""
-        session = self._session
-        diagnosis = session.diagnosis if cell is None else session.cards.get(cell)
-        if diagnosis is None:
+        session, seconds = self._session, self._session.settings.limits().time_limit
+        report = session.last_report(seconds) if cell is None else session.report_of(cell, seconds)
+        if report is None:
             missing = "No cell has had a card yet."
             raise UsageError(missing if cell is None else f"This kernel has no card of In[{cell}].")
-        return diagnosis.wait(session.settings.limits().time_limit)
+        return report
 
     def apply(self, choice: str) -> None:
         fix, _ = self._chosen("apply", choice)
