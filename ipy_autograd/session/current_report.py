@@ -113,7 +113,7 @@ class CurrentText:
         )
 
     def _old_object(self, line: Location | None) -> OldObject | None:
-        """One whose class holds the line, or else comes from the same cell."""
+        """One whose class holds the line."""
         if line is None or line.cell not in self._revisions.cells:
             return None
         statements = self._revisions.cells[line.cell].source.tree.body
