@@ -14,6 +14,7 @@ from ipy_autograd.snapshot.job import Job
 from ipy_autograd.snapshot.patch.definitions import IMPORTS, Rewrite
 from ipy_autograd.snapshot.patch.live import CannotPatch
 from ipy_autograd.snapshot.patch.summary import described, spares_a_cell
+from ipy_autograd.snapshot.uncopied import NotCopied
 from ipy_autograd.source.scripts import last_script
 from ipy_autograd.source.site import FUNCTIONS
 from ipy_autograd.source.uses import TRAINING
@@ -23,12 +24,13 @@ from ipy_autograd.worker.replay.scope import ReplayScope
 from ipy_autograd.worker.replay.trial import Outcome, Run, Trial, describe_error
 from ipy_autograd.worker.verify.chain import Faulty
 from ipy_autograd.worker.verify.search import Search, Tested
-from ipy_autograd.worker.verify.verdict import Refuted, Verified
+from ipy_autograd.worker.verify.verdict import Refuted, Unverified, Verdict, Verified
 
 ITEM = re.compile(r"\[\d+\]$")
 COMPARED = "Tested on copies: after the patch, {cells} passed the same comparison as the fix."
 RAN = "Tested on copies: after the patch, {cells} ran without the fault."
 REMADE = "There, {cells} ran again first, since something from it cannot be copied."
+UNFINISHED = "The patch could not be tested to the end. {reason}"
 NOT_ENOUGH = "On copies, new code in the live objects was not enough. {reason}"
 REBUILT = "The fix builds `{path}` otherwise, and a patch only changes code and plain attributes."
 OLD_GRAPH = (
@@ -48,7 +50,8 @@ class PatchPlanner:
         self._fixed = tested.chain[-1].after
         self._edits = edits_to_patch(self._fixed, scope.original, self._last)
         self._rewrites = list(map(Rewrite, self._edits))
-        self._is_compared = False
+        self._passed: Verdict | None = None
+        self._unfinished: Patch | None = None  # its run failed for a reason of the copies' own
         # What could not be copied has to be made again in a trial, though the kernel still has it.
         self._remade = set(job.plan.to_run((), scope.uncopied))
 
@@ -64,7 +67,7 @@ class PatchPlanner:
             return fix
         if patch.changes:
             return replace(fix, patch=patch)
-        if fix.status == "verified" and not self._is_compared:
+        if self._passed is None or fix.status == "verified" and type(self._passed) is not Verified:
             return fix
         resets = plan.made_anew(self._job.copies.trained, patch.rerun)
         return replace(fix, rerun=patch.rerun, resets=resets)
@@ -86,7 +89,9 @@ class PatchPlanner:
                     return described(result)
                 refusal = result
         except CannotPatch as error:
-            refusal = error.reason
+            return Patch(refusal=str(error.reason))
+        if self._unfinished:
+            return described(self._unfinished)
         return Patch(refusal=str(refusal)) if refusal else None
 
     def _plans(self) -> Iterator[Patch]:
@@ -147,11 +152,14 @@ class PatchPlanner:
         if isinstance(result, Faulty):
             left = message("A fault remains: {fault}.", fault=result.fault.title)
             return message(NOT_ENOUGH, reason=left)
-        if isinstance(result.verdict, Refuted) or result.behaviour is None:
-            assert not isinstance(result.verdict, Verified)
+        if isinstance(result.verdict, Refuted):
             return message(NOT_ENOUGH, reason=result.verdict.reason)
-        self._is_compared = isinstance(result.verdict, Verified)
-        template = COMPARED if self._is_compared else RAN
+        if isinstance(result.verdict, Unverified) and result.behaviour is None:
+            check = message(UNFINISHED, reason=result.verdict.reason)
+            self._unfinished = self._unfinished or replace(freed, check=str(check))
+            return check
+        self._passed = result.verdict
+        template = COMPARED if isinstance(result.verdict, Verified) else RAN
         remade = tuple(sorted(self._remade.difference(patch.rerun)))
         limit = message(REMADE, cells=_listed(remade)) if remade else None
         check = sentences(message(template, cells=_listed(patch.rerun)), limit)
@@ -170,7 +178,7 @@ class PatchPlanner:
         if not (self._job.copies.graphs or self._job.check):
             return patch
         outcome = self._run(self._trial(patch, as_the_kernel=True).plain())
-        if not self._has_fault(outcome):
+        if not self._has_fault(outcome) or isinstance(outcome.scene.error, NotCopied):
             return patch
         fixed, patched = self._tested.behaviour, outcome.patched
         assert fixed and patched

@@ -421,6 +421,15 @@ def test_a_fix_from_a_traced_run_is_patched_untested(nb, capsys):
     nb.run(SHIFT).raise_error()
 
 
+def test_a_patch_that_copies_cannot_run_is_offered_and_says_so(nb):
+    gain = "@functools.lru_cache\ndef gain():\n    return 2"
+    score = "def score():\n    h = model(x).exp()\n    h *= gain()\n    return h.sum()"
+    nb.run(IMPORTS, NET, BUILD, TRAIN, f"{gain}\n{score}", last := "score().backward()")
+    assert nb.fix.patch.check.startswith("The patch could not be tested to the end.")
+    patch(nb)
+    nb.run(last).raise_error()
+
+
 def test_a_compiled_model_follows_the_patch(nb):
     nb.run(IMPORTS, NET, "net = Net()\nmodel = torch.compile(net, backend='eager')", TRAIN)
     nb.run(last := "net.shifts = True\nfit(3)")
