@@ -73,7 +73,7 @@ class PatchPlanner:
         return replace(fix, rerun=patch.rerun, resets=resets)
 
     def _plan(self) -> Patch | None:
-        """Returns None if copies cannot tell whether a patch works. One with no use is empty."""
+        """Returns None if the copies lack the fault. A patch that would spare no cell is empty."""
         script = last_script(self._fixed.sources[self._last])
         if script and any(edit.file == script.path for edit in self._edits):
             return None  # each run reads it anew
