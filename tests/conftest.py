@@ -139,13 +139,18 @@ def home(tmp_path_factory, monkeypatch):
 @pytest.fixture
 def client(home, tmp_path, monkeypatch):
     """A real kernel, whose temporary folder is `tmp_path / "temp"`."""
-    from jupyter_client.manager import start_new_kernel
+    from jupyter_client.manager import KernelManager
     from kernel_client import PATIENCE
 
     (tmp_path / "temp").mkdir()
     monkeypatch.setenv("TMPDIR", str(tmp_path / "temp"))
-    kernel, client = start_new_kernel(startup_timeout=PATIENCE, cwd=str(tmp_path))
-    client.parent = kernel
+    # Another test may take a TCP port between its choice and the kernel's start.
+    sockets = {"transport": "ipc", "ip": str(home / "kernel")} if os.name == "posix" else {}
+    kernel = KernelManager(kernel_name="python3", **sockets)
+    kernel.start_kernel(cwd=str(tmp_path))
+    client = kernel.client()
+    client.start_channels()
+    client.wait_for_ready(timeout=PATIENCE)
     yield client
     client.stop_channels()
     kernel.shutdown_kernel(now=True)
